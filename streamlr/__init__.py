@@ -1,0 +1,1 @@
+"""Online linear regression on Kafka."""

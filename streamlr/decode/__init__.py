@@ -1,0 +1,1 @@
+"""Messages to tables. No socket, file or clock."""

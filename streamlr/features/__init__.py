@@ -1,0 +1,1 @@
+"""Tables to batches, the same way for trainer and predictor. No socket, file or clock."""

@@ -1,0 +1,38 @@
+"""The base of every group of settings. A field is a flag, a variable and a TOML key at once."""
+
+import dataclasses
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+PREFIX = "STREAMLR_"
+Options = TypeVar("Options")
+
+
+def split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(split_commas)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_ignore_empty=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        frozen=True,
+    )
+
+    def options(self, kind: type[Options]) -> Options:
+        """Fill a stage's own dataclass by name, so that no stage imports the settings."""
+        values: dict[str, Any] = {}
+        for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            values[field.name] = value.get_secret_value() if isinstance(value, SecretStr) else value
+        return kind(**values)

@@ -1,0 +1,72 @@
+"""What a trainer needs from a topic or a file. Sources know nothing of records or models."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from streamlr.batch import Table
+from streamlr.errors import Reject
+
+
+@dataclass(frozen=True)
+class TopicPosition:
+    cluster_id: str | None
+    topic_id: str | None
+    offsets: dict[int, int]  # partition to next offset
+
+
+@dataclass(frozen=True)
+class FilePosition:
+    """The start of a file, known by its content so that a copy or a longer version matches."""
+
+    rows: int
+    digest: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Everything that has been learned or rejected. It is saved in one file with the model."""
+
+    topics: dict[str, TopicPosition] = field(default_factory=dict)
+    files: tuple[FilePosition, ...] = ()
+
+
+class Message(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One read: the values of messages, or the rows of a tabular file. It may be empty."""
+
+    content: Sequence[bytes | None] | Table
+    progress: Progress  # where to resume once all of this is learned or rejected
+    locate: Callable[[int], str]  # an index as people would look it up, such as "line 12"
+    message: Callable[[int], Message] | None = None  # the whole of one Kafka message
+    rejects: Sequence[Reject] = ()  # rows that could not be split into columns
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    problem: str | None = None  # why the source is out of reach; an idle one has no problem
+    lag: dict[int, int] = field(default_factory=dict)  # partition to offsets still to read
+    log_starts: dict[int, int] = field(default_factory=dict)  # partition to oldest offset kept
+    fraction_read: float | None = None  # of a file whose size is known
+
+
+class Source(Protocol):
+    def read(self) -> Delivery | None:
+        """Wait a short while for records. None means that the input has ended."""
+
+    def commit(self, progress: Progress) -> None:
+        """Tell lag tools what a checkpoint now holds. Never blocks for long or fails."""
+
+    def status(self) -> SourceStatus:
+        """Safe to call from any thread, and touches no network."""
+
+    def close(self) -> None: ...
