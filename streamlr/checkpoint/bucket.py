@@ -1,0 +1,1 @@
+"""A store under an s3:// URL. The endpoint and credentials come from the AWS_* variables."""
