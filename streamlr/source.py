@@ -19,9 +19,11 @@ class TopicPosition:
 class FilePosition:
     """The start of a file, known by its content so that a copy or a longer version matches."""
 
-    rows: int
+    rows: int  # lines of a text file, the header among them
     digest: str
     name: str
+    head: tuple[int, ...] = ()  # checksums of the first lines, to tell a new stream at once
+    samples: tuple[int, ...] = ()  # checksums from all over, to recognise an edited copy
 
 
 @dataclass(frozen=True)
