@@ -1,0 +1,85 @@
+"""Parquet, a batch at a time. Each row also gets a line of checksums, by which it is known."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO
+from zlib import crc32
+
+import numpy as np
+
+from streamlr.batch import Column, Table
+from streamlr.decode.arrow import columns, import_pyarrow
+from streamlr.errors import BadRecord, SourceError
+from streamlr.files.lines import Lines
+from streamlr.files.pieces import Piece, whole_batches
+
+MAGIC = b"PAR1"
+PIECE_CELLS = 1 << 19
+MIXER = np.uint64(0x9E3779B97F4A7C15)  # any large odd number
+
+
+@contextmanager
+def on_disk(chunks: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """Parquet is read from its end, which a pipe or a gzip stream does not allow."""
+    with tempfile.TemporaryFile() as file:
+        file.writelines(chunks)
+        yield file
+
+
+class Parquet:
+    def __init__(self, file: IO[bytes], batch_size: int) -> None:
+        self._pa = import_pyarrow("Reading Parquet")
+        import pyarrow.parquet
+
+        with self._explained():
+            self._file = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+        self.rows: int = self._file.metadata.num_rows
+        width = max(1, self._file.metadata.num_columns)
+        self._piece_rows = whole_batches(min(PIECE_CELLS // width, 1 << 14), batch_size)
+
+    def pieces(self, skipped_rows: int = 0) -> Iterator[Piece]:
+        first = skipped_rows + 1
+        with self._explained():
+            for table in self._tables(skipped_rows):
+                count = table.num_rows
+                content = Table(columns(table), np.arange(count))
+                lines = Lines.of(_checksum_lines(content.columns, count), first)
+                yield Piece(content, lines, range(first, first + count))
+                first += count
+
+    def _tables(self, skipped_rows: int) -> Iterator["pyarrow.Table"]:
+        """Tables of the same length, wherever the file's row groups end."""
+        held = self._pa.Table.from_batches([], self._file.schema_arrow)
+        for batch in self._file.iter_batches(self._piece_rows):
+            wanted = self._pa.Table.from_batches([batch.slice(min(skipped_rows, len(batch)))])
+            skipped_rows = max(0, skipped_rows - len(batch))
+            if len(wanted):
+                held = self._pa.concat_tables([held, wanted])
+            if len(held) >= self._piece_rows:
+                yield held.slice(0, self._piece_rows)
+                held = held.slice(self._piece_rows)
+        if len(held):
+            yield held
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (self._pa.ArrowException, BadRecord) as error:
+            raise SourceError(f"it cannot be read as Parquet: {error}") from error
+
+
+def _checksum_lines(table: dict[str, Column], count: int) -> bytes:
+    sums = np.zeros(count, np.uint64)
+    for name, column in table.items():
+        cells = np.array([crc32(name.encode())], np.uint64) * MIXER + _cell_checksums(column)
+        cells = (cells ^ (cells >> np.uint64(32))) * MIXER
+        sums += cells ^ (cells >> np.uint64(29))
+    return sums.astype("<u8").tobytes().hex("\n", 8).encode() + b"\n"
+
+
+def _cell_checksums(column: Column) -> "np.typing.NDArray[np.uint64]":
+    if isinstance(column, np.ndarray):
+        return column.view(np.uint64)
+    return np.fromiter(map(crc32, map(str.encode, map(repr, column))), np.uint64, len(column))
