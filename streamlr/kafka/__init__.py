@@ -1,0 +1,1 @@
+"""Kafka: two thin client adapters, and everything else written once above them."""

@@ -1,0 +1,164 @@
+"""One reader's life: polling it into the mixer, and taking batches with their offsets."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlr.batch import Ints
+from streamlr.kafka.client import Reader, Run
+from streamlr.kafka.mixer import Mixer, interleaving
+from streamlr.source import Message
+
+IDLE_SECONDS = 0.25
+BATCH_SECONDS = 0.05
+# A client refills its queue while a poll waits, so only a short wait bounds the poll's bytes.
+POLL_SECONDS = 0.005
+POLL_MESSAGES = 4096
+POSITION_SECONDS = 1.0
+PAUSE_SECONDS = 0.2  # too short to delete a topic, recreate it and fill it to the same offset
+OBJECT_BYTES = 250  # what a message costs in memory beside its content
+
+
+class Taken(NamedTuple):
+    values: list[bytes | None]
+    message: Callable[[int], Message]
+
+
+class Feed:
+    def __init__(
+        self, reader: Reader, offsets: dict[int, int], stops: dict[int, int] | None, batch_size: int
+    ) -> None:
+        """With `stops`, nothing is read from those offsets on."""
+        self.reader = reader
+        self.offsets = dict(offsets)  # the next to be taken
+        self.resumed_at = 0.0  # when the log last moved on after a pause
+        self.is_open = True
+        self._mixer = Mixer(len(offsets), batch_size)
+        self._fetched = by_partition(offsets)
+        self._stops = None if stops is None else by_partition(stops)
+        self._ends = self._fetched.copy() if self._stops is None else self._stops
+        self._paused = np.zeros(len(offsets), bool)
+        self._moved_at = self._asked_positions_at = 0.0
+
+    def __len__(self) -> int:
+        return len(self._mixer)
+
+    def expect(self, ends: dict[int, int]) -> None:
+        if self._stops is None:
+            self._ends = by_partition(ends)
+
+    def fill(self) -> None:
+        """Poll until there is a full and even batch, or the first message has waited enough."""
+        self._pace()
+        if not self._mixer:
+            self._poll(1, IDLE_SECONDS)
+        deadline = time.monotonic() + BATCH_SECONDS
+        while self._mixer and self._wants_more() and time.monotonic() < deadline:
+            self._poll(POLL_MESSAGES, POLL_SECONDS)
+        if not self._mixer or time.monotonic() > self._asked_positions_at + POSITION_SECONDS:
+            self._pass_markers()
+
+    def take(self) -> Taken:
+        runs = self._mixer.take(self._unfetched())
+        for partition in runs:
+            self._update_offset(partition)
+        messages = list(chain.from_iterable(runs.values()))
+        values = self.reader.values(messages)
+        unpack = self.reader.unpack
+        if len(runs) < 2:
+            return Taken(list(values), lambda index: unpack(messages[index]))
+        order = interleaving([len(run) for run in runs.values()])
+        mixed = np.fromiter(values, object, len(messages))[order].tolist()
+        return Taken(mixed, lambda index: unpack(messages[order[index]]))
+
+    def close(self) -> None:
+        """Messages that are waiting can still be taken."""
+        if self.is_open:
+            self.is_open = False
+            self.reader.close()
+
+    def discard(self) -> None:
+        self._mixer.clear()
+
+    def _unfetched(self) -> Ints:
+        return np.maximum(self._ends, self._fetched) - self._fetched
+
+    def _wants_more(self) -> bool:
+        unfetched = self._unfetched()
+        at_stops = self._stops is not None and not unfetched.any()
+        if at_stops or self._mixer.is_full() or self.reader.out_of_range:
+            return False
+        return not self._mixer.has_batch() or self._mixer.is_uneven(unfetched)
+
+    def _poll(self, wanted: int, seconds: float) -> None:
+        runs = self.reader.poll(wanted, seconds)
+        for run in runs:
+            self._receive(run)
+        self._pace(receiving=runs[-1].partition if runs else None)
+
+    def _receive(self, run: Run) -> None:
+        partition, messages, value_bytes = run
+        sample = self.reader.unpack(messages[0])
+        bytes_each = OBJECT_BYTES + value_bytes // len(messages) + envelope_bytes(sample)
+        next_offset = self.reader.offset(messages[-1]) + 1
+        if self._stops is not None and next_offset > self._stops[partition]:
+            del messages[bisect_left(messages, self._stops[partition], key=self.reader.offset) :]
+        if messages:
+            self._mixer.add(partition, messages, bytes_each)
+        self._advance(partition, next_offset)
+
+    def _pass_markers(self) -> None:
+        """A log can end in offsets that hold no message, which only the client knows of."""
+        self._asked_positions_at = time.monotonic()
+        behind = (self._mixer.counts == 0) & (self._unfetched() > 0)
+        for partition in np.flatnonzero(behind).tolist():
+            self._advance(partition, self.reader.position(partition))
+
+    def _advance(self, partition: int, offset: int) -> None:
+        if self._stops is not None:
+            offset = min(offset, self._stops[partition])
+        if offset <= self._fetched[partition]:
+            return
+        self._fetched[partition] = offset
+        if not self._mixer.counts[partition]:
+            self._update_offset(partition)
+        now = time.monotonic()
+        if now > self._moved_at + PAUSE_SECONDS:
+            self.resumed_at = now
+        self._moved_at = now
+
+    def _update_offset(self, partition: int) -> None:
+        if self._mixer.counts[partition]:
+            self.offsets[partition] = self.reader.offset(self._mixer.first(partition))
+        else:
+            self.offsets[partition] = int(self._fetched[partition])
+
+    def _pace(self, receiving: int | None = None) -> None:
+        """Pause the partitions that crowd others out of the window, until they have drained."""
+        unfetched = self._unfetched()
+        paused = self._paused & self._mixer.ahead(unfetched, of_share=0.5)
+        if self._mixer.is_uneven(unfetched):
+            crowding = self._mixer.ahead(unfetched, of_share=1)
+            # A pause in the middle of a run would have the client fetch all of it again.
+            if receiving is not None and self._mixer.counts[receiving] < 4 * POLL_MESSAGES:
+                crowding[receiving] = False
+            paused |= crowding
+        if self._stops is not None:
+            paused |= unfetched == 0
+        if (paused != self._paused).any():
+            self.reader.pause(np.flatnonzero(paused & ~self._paused).tolist())
+            self.reader.resume(np.flatnonzero(self._paused & ~paused).tolist())
+            self._paused = paused
+
+
+def by_partition(offsets: dict[int, int]) -> Ints:
+    return np.array([offsets[partition] for partition in range(len(offsets))], np.intp)
+
+
+def envelope_bytes(message: Message) -> int:
+    headers = sum(len(name) + len(value or b"") for name, value in message.headers)
+    return len(message.key or b"") + headers

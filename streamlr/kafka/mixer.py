@@ -1,0 +1,109 @@
+"""Evens out a backlog. It touches no socket and no clock.
+
+Clients hand over thousands of messages from one partition at a time. Where partitions differ,
+a learner would take that order for drift. So messages wait in a bounded window, and each batch
+draws on every partition in proportion to what it has left, which makes them all end together.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlr.batch import Floats, Ints, Mask
+from streamlr.kafka.client import Native
+
+WINDOW_BYTES = 32 << 20
+BATCH_BYTES = 16 << 20
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass
+class Waiting:
+    messages: list[Native]
+    bytes_each: int
+
+
+class Mixer:
+    """Arrays are indexed by partition. `unfetched` counts the offsets still on the broker."""
+
+    def __init__(self, partitions: int, batch_size: int) -> None:
+        self.counts = np.zeros(partitions, np.intp)
+        self._bytes = np.zeros(partitions, np.intp)
+        self._queues: list[deque[Waiting]] = [deque() for _ in range(partitions)]
+        self._batch_size = batch_size
+        self._rounding = 0.0
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+    def add(self, partition: int, messages: list[Native], bytes_each: int) -> None:
+        self._queues[partition].append(Waiting(messages, bytes_each))
+        self.counts[partition] += len(messages)
+        self._bytes[partition] += len(messages) * bytes_each
+
+    def clear(self) -> None:
+        for partition, count in enumerate(self.counts.tolist()):
+            self._pop(partition, count)
+
+    def first(self, partition: int) -> Native:
+        return self._queues[partition][0].messages[0]
+
+    def is_full(self) -> bool:
+        return int(self._bytes.sum()) >= WINDOW_BYTES
+
+    def has_batch(self) -> bool:
+        return len(self) >= self._batch_length()
+
+    def is_uneven(self, unfetched: Ints) -> bool:
+        """Whether some partition has yet to send its part of the next batch."""
+        short = self.counts < self._batch_length() * self._shares(unfetched)
+        return bool((short & (unfetched > 0)).any())
+
+    def ahead(self, unfetched: Ints, of_share: float) -> Mask:
+        """The partitions that hold more than this much of their share of the window."""
+        return self._bytes > WINDOW_BYTES * of_share * self._shares(unfetched)
+
+    def take(self, unfetched: Ints) -> dict[int, list[Native]]:
+        """The next batch, by partition."""
+        quotas = self.counts.copy()
+        length = self._batch_length()
+        if len(self) > length:
+            shares = self._shares(np.where(self.counts > 0, unfetched, 0))
+            # Rounding at a point that keeps moving gives small shares their turn in small batches.
+            self._rounding = (self._rounding + GOLDEN_RATIO) % 1
+            edges = np.minimum(np.cumsum(shares) * length + self._rounding, length).astype(np.intp)
+            quotas = np.minimum(quotas, np.diff(edges, prepend=0))
+        return {p: self._pop(p, int(quotas[p])) for p in np.flatnonzero(quotas).tolist()}
+
+    def _pop(self, partition: int, count: int) -> list[Native]:
+        queue = self._queues[partition]
+        taken: list[Native] = []
+        while len(taken) < count:
+            run = queue[0]
+            part = run.messages[: count - len(taken)]
+            del run.messages[: len(part)]
+            taken += part
+            self._bytes[partition] -= len(part) * run.bytes_each
+            if not run.messages:
+                queue.popleft()
+        self.counts[partition] -= count
+        return taken
+
+    def _batch_length(self) -> int:
+        held = int(self._bytes.sum())
+        fitting = BATCH_BYTES * len(self) // held if held else self._batch_size
+        return max(1, min(self._batch_size, fitting))
+
+    def _shares(self, unfetched: Ints) -> Floats:
+        left = self.counts + unfetched
+        return left / max(1, int(left.sum()))
+
+
+def interleaving(lengths: list[int]) -> Ints:
+    """The order that spreads each of these joined runs evenly over the whole."""
+    sizes = np.repeat(lengths, lengths)
+    firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+    fractions = (np.arange(len(sizes)) - firsts + 0.5) / sizes
+    # numpy sorts 16-bit keys in linear time. Being stable, it keeps each run in order.
+    return np.argsort((fractions * 0xFFFF).astype(np.uint16), kind="stable")
