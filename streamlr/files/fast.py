@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamlr.batch import Column
-from streamlr.decode.arrow import floats
+from streamlr.decode.arrow_columns import floats, text, whole
 from streamlr.files.layout import Layout
 from streamlr.files.lines import Lines
 
@@ -47,29 +47,20 @@ def read_columns(
     if table.num_rows != len(lines):
         return None
 
-    columns: dict[str, Column] = {}
-    for index, name in layout.names.items():
-        column = table.column(index)
-        columns[name] = floats(column) if name in numeric else _stripped(column)
-    if all(table.column(i).null_count for i, name in layout.names.items() if name in numeric):
-        no_number = np.logical_and.reduce([np.isnan(columns[name]) for name in numeric])
-        text = [columns[name] for name in columns if name not in numeric]
-        if any(not any(cells[row] for cells in text) for row in np.flatnonzero(no_number)):
-            return None  # perhaps an empty row
-    return columns
+    arrays = {name: whole(table.column(index)) for index, name in layout.names.items()}
+    numbers = {name: floats(array) for name, array in arrays.items() if name in numeric}
+    words = {name: text(array, strip=True) for name, array in arrays.items() if name not in numeric}
+    if all(arrays[name].null_count for name in numbers):
+        no_number = np.logical_and.reduce([np.isnan(column) for column in numbers.values()])
+        for row in np.flatnonzero(no_number).tolist():
+            if not any(column[row] for column in words.values()):
+                return None  # perhaps an empty row
+    return {name: numbers[name] if name in numeric else words[name] for name in arrays}
 
 
-def _stripped(column: pa.ChunkedArray) -> list[str]:
-    """Rows with the same text share one string, which is quicker to make and to look up."""
-    encoded = column.combine_chunks().dictionary_encode()
-    levels = np.array([level.strip() for level in encoded.dictionary.to_pylist()], dtype=object)
-    cells: list[str] = levels[np.from_dlpack(encoded.indices)].tolist()
-    return cells
-
-
-def _well_quoted(text: bytes, delimiter: str) -> bool:
+def _well_quoted(lines: bytes, delimiter: str) -> bool:
     """Whether quotes only enclose whole cells, or are doubled within them."""
-    characters = np.frombuffer(text, np.uint8)
+    characters = np.frombuffer(lines, np.uint8)
     quotes = np.flatnonzero(characters == ord('"'))
     if len(quotes) % 2:
         return False

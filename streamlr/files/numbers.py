@@ -1,4 +1,4 @@
-"""Rewrites numbers such as 3,2 and 1,234.5 as plain ones, and never guesses what 1,234 means."""
+"""Rewrites numbers such as 3,2 and $1,234.5 as plain ones, and never guesses what 1,234 means."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,28 +6,26 @@ from collections.abc import Mapping, Sequence
 from streamlr.errors import SourceError
 
 SPACERS = " '\u00a0\u2009\u202f\u2019"  # stand between thousands, whatever the decimal mark
+UNITS = "$€£¥₹%"
+MINUS = "\u2212"
 
 
 def _pattern(mark: str, thousands: str) -> re.Pattern[str]:
-    # Groups of two are the Indian way: 12,34,567.
-    grouped = rf"[1-9]\d{{0,2}}(?:(?:,\d\d)*[{thousands}{SPACERS}]\d{{3}})+"
-    if mark == ",":
-        grouped = grouped.replace(r"(?:,\d\d)*", "")
+    indian = r"(?:,\d\d){0,4}" if thousands == "," else ""  # as in 12,34,567
+    grouped = rf"[1-9]\d{{0,2}}{indian}(?:[{thousands}{SPACERS}]\d{{3}})+"
     fraction = rf"[{mark}]\d+"
     number = rf"(?:(?:{grouped}|\d+)(?:{fraction})?|{fraction})"
-    return re.compile(rf"[-+\u2212]?{number}(?:[eE][-+]?\d+)?", re.ASCII)
+    return re.compile(rf"[-+]?{number}(?:[eE][-+]?\d+)?", re.ASCII)
 
 
 WRITTEN_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-TO_PLAIN = {
-    ".": str.maketrans("\u2212", "-", "," + SPACERS),
-    ",": str.maketrans("\u2212,", "-.", "." + SPACERS),
-}
-NOT_PLAIN = re.compile(rf"[,{SPACERS}](?<![^\d\n+-].)\d", re.ASCII)
+TO_PLAIN = {".": str.maketrans("", "", "," + SPACERS), ",": str.maketrans(",", ".", "." + SPACERS)}
+WITHOUT_UNITS = str.maketrans(MINUS, "-", UNITS)
+SEPARATED_DIGITS = re.compile(rf"[,{SPACERS}](?<![^\d\n+-].)\d", re.ASCII)
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in WRITTEN_WITH.values())
+    return bool(_possible_marks(_bare(cell)))
 
 
 class Numbers:
@@ -41,50 +39,63 @@ class Numbers:
     def settle(self, columns: Mapping[str, Sequence[str]]) -> None:
         if self.mark is not None:
             return
-        cells = {cell for column in columns.values() for cell in column}
-        votes = [_mark_shown_by(cell) for cell in cells if "." in cell or "," in cell]
-        if "." in votes or "," in votes:
+        cells = set().union(*columns.values())
+        marked = [_bare(cell) for cell in cells if "." in cell or "," in cell]
+        votes = list(map(_mark_shown_by, marked))
+        if any(votes):
             self.mark = max(".,", key=votes.count)
-        elif self._comma_separated and any("." in cell and _is_ambiguous(cell) for cell in cells):
+        elif self._comma_separated and any("." in cell and _is_ambiguous(cell) for cell in marked):
             self.mark = "."
 
     def rewrite(self, name: str, cells: list[str], line_numbers: Sequence[int]) -> list[str]:
-        text = "\n".join(cells)
-        if not ((self.mark != "." and "." in text) or _may_be_local(text)):
+        if self._are_plain(cells):
             return cells
-        distinct = dict.fromkeys(cells)
-        shown = {cell: _mark_shown_by(cell) for cell in distinct}
+        bare = {cell: _bare(cell) for cell in dict.fromkeys(cells)}
+        shown = {cell: _mark_shown_by(digits) for cell, digits in bare.items()}
         contradicted = not self._given and bool(set(shown.values()) - {None, self.mark})
         plain = {}
-        for cell, mark in shown.items():
+        for cell, digits in bare.items():
             in_doubt = self.mark is None or (contradicted and self.mark not in cell)
-            if in_doubt and _is_ambiguous(cell):
+            if in_doubt and _is_ambiguous(digits):
                 raise SourceError(
                     f"line {line_numbers[cells.index(cell)]}: {cell} in column {name!r} could "
                     "have a decimal mark or a thousands separator. Say which mark is the "
                     "decimal one, with --decimal . or --decimal ,"
                 )
-            mark = mark or self.mark or "."
-            matches = WRITTEN_WITH[mark].fullmatch(cell)
-            plain[cell] = cell.translate(TO_PLAIN[mark]) if matches else cell
+            mark = shown[cell] or self.mark or "."
+            fits = WRITTEN_WITH[mark].fullmatch(digits)
+            plain[cell] = digits.translate(TO_PLAIN[mark]) if fits else cell
         return list(map(plain.__getitem__, cells))
 
+    def _are_plain(self, cells: list[str]) -> bool:
+        """A quick look at a whole column, which spares nearly all of them the patterns."""
+        text = "\n".join(cells) + "\n"
+        if any(sign in text for sign in (*UNITS, MINUS, ")\n", "-\n")):
+            return False
+        if self.mark != "." and "." in text:
+            return False
+        return not (any(sign in text for sign in "," + SPACERS) and SEPARATED_DIGITS.search(text))
 
-def _may_be_local(text: str) -> bool:
-    return any(sign in text for sign in "," + SPACERS) and NOT_PLAIN.search(text) is not None
+
+def _bare(cell: str) -> str:
+    """Without a currency or percent sign, and with an accountant's minus put in front."""
+    cell = cell.translate(WITHOUT_UNITS).strip()
+    if cell.startswith("(") and cell.endswith(")"):
+        return "-" + cell[1:-1].strip()
+    return "-" + cell[:-1] if cell.endswith("-") else cell
 
 
-def _mark_shown_by(cell: str) -> str | None:
-    """The decimal mark with which alone this cell is a number."""
-    if cell.count(".") > 1 and "," not in cell:
+def _possible_marks(digits: str) -> list[str]:
+    return [mark for mark, pattern in WRITTEN_WITH.items() if pattern.fullmatch(digits)]
+
+
+def _mark_shown_by(digits: str) -> str | None:
+    """The decimal mark with which alone this is a number."""
+    if digits.count(".") > 1 and "," not in digits:
         return None  # as likely an IP address or a version
-    with_point = WRITTEN_WITH["."].fullmatch(cell) is not None
-    with_comma = WRITTEN_WITH[","].fullmatch(cell) is not None
-    if with_point == with_comma:
-        return None
-    return "." if with_point else ","
+    marks = _possible_marks(digits)
+    return marks[0] if len(marks) == 1 else None
 
 
-def _is_ambiguous(cell: str) -> bool:
-    has_mark = "." in cell or "," in cell
-    return has_mark and all(pattern.fullmatch(cell) for pattern in WRITTEN_WITH.values())
+def _is_ambiguous(digits: str) -> bool:
+    return ("." in digits or "," in digits) and len(_possible_marks(digits)) == 2

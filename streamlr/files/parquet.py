@@ -3,12 +3,12 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 from zlib import crc32
 
 import numpy as np
 
-from streamlr.batch import Column, Table
+from streamlr.batch import Column, Floats, Table
 from streamlr.decode.arrow import columns, import_pyarrow
 from streamlr.errors import BadRecord, SourceError
 from streamlr.files.lines import Lines
@@ -35,8 +35,7 @@ class Parquet:
         with self._explained():
             self._file = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
         self.rows: int = self._file.metadata.num_rows
-        width = max(1, self._file.metadata.num_columns)
-        self._piece_rows = whole_batches(min(PIECE_CELLS // width, 1 << 14), batch_size)
+        self._piece_rows = whole_batches(min(PIECE_CELLS // self._width(), 1 << 14), batch_size)
 
     def pieces(self, skipped_rows: int = 0) -> Iterator[Piece]:
         first = skipped_rows + 1
@@ -48,7 +47,15 @@ class Parquet:
                 yield Piece(content, lines, range(first, first + count))
                 first += count
 
-    def _tables(self, skipped_rows: int) -> Iterator["pyarrow.Table"]:
+    def _width(self) -> int:
+        """Values in a row, counting the items of lists."""
+        if not self.rows:
+            return 1
+        group = self._file.metadata.row_group(0)
+        values = sum(group.column(index).num_values for index in range(group.num_columns))
+        return int(max(1, values // max(1, group.num_rows)))
+
+    def _tables(self, skipped_rows: int) -> Iterator[Any]:
         """Tables of the same length, wherever the file's row groups end."""
         held = self._pa.Table.from_batches([], self._file.schema_arrow)
         for batch in self._file.iter_batches(self._piece_rows):
@@ -71,15 +78,19 @@ class Parquet:
 
 
 def _checksum_lines(table: dict[str, Column], count: int) -> bytes:
+    """A missing cell adds nothing, so a row's line does not depend on its neighbours' columns."""
     sums = np.zeros(count, np.uint64)
     for name, column in table.items():
-        cells = np.array([crc32(name.encode())], np.uint64) * MIXER + _cell_checksums(column)
-        cells = (cells ^ (cells >> np.uint64(32))) * MIXER
-        sums += cells ^ (cells >> np.uint64(29))
+        numbers = _as_numbers(column)
+        mixed = numbers.view(np.uint64) + np.uint64(crc32(name.encode()))
+        for shift in (32, 29):
+            mixed = (mixed ^ (mixed >> np.uint64(shift))) * MIXER
+        sums += mixed * ~np.isnan(numbers)
     return sums.astype("<u8").tobytes().hex("\n", 8).encode() + b"\n"
 
 
-def _cell_checksums(column: Column) -> "np.typing.NDArray[np.uint64]":
+def _as_numbers(column: Column) -> Floats:
     if isinstance(column, np.ndarray):
-        return column.view(np.uint64)
-    return np.fromiter(map(crc32, map(str.encode, map(repr, column))), np.uint64, len(column))
+        return column
+    numbers = [crc32(cell.encode()) if isinstance(cell, str) else cell for cell in column]
+    return np.array(numbers, np.float64)

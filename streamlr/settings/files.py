@@ -9,21 +9,21 @@ from streamlr.settings.base import Settings
 
 class FileSettings(Settings):
     encoding: str = Field(
-        "utf-8-sig", description="Encoding of a text file, such as cp1252 or utf-16."
+        "utf-8-sig", description="Encoding of a text file, such as cp1252 or utf-16"
     )
     delimiter: str | None = Field(
-        None, description="Character between a file's cells, or 'tab'. Default: what it uses."
+        None, description="Character between a file's cells, or 'tab'. Default: what it uses"
     )
     decimal: Literal[".", ","] | None = Field(
-        None, description="A file's decimal mark, where values like 1.234 leave it in doubt."
+        None, description="A file's decimal mark, where values like 1.234 leave it in doubt"
     )
     header_line: int | None = Field(
         None,
         ge=1,
-        description="Line of a file that names the columns. Default: the first that does.",
+        description="Line of a file that names the columns. Default: the first that does",
     )
     relearn: bool = Field(
-        False, description="Learn an edited file from its start, counting some rows twice."
+        False, description="Learn an edited file from its start, counting some rows twice"
     )
 
     @field_validator("encoding")

@@ -1,0 +1,96 @@
+"""Kafka Connect's logical types, turned into the numbers and ISO text of ordinary JSON."""
+
+import re
+from base64 import b64decode, b64encode
+from datetime import datetime, timedelta
+from typing import Any
+
+EPOCH = datetime(1970, 1, 1)
+DECIMAL = "org.apache.kafka.connect.data.Decimal"
+MAX_DECIMAL_BYTES = 64
+MAX_SCALE = 400
+DAY_NANOSECONDS = 86_400 * 10**9
+
+# Each counts from the epoch: the unit in nanoseconds, and what the count stands for.
+TEMPORAL = {
+    "org.apache.kafka.connect.data.Date": (DAY_NANOSECONDS, "date"),
+    "org.apache.kafka.connect.data.Time": (10**6, "time"),
+    "org.apache.kafka.connect.data.Timestamp": (10**6, "instant"),
+    "io.debezium.time.Date": (DAY_NANOSECONDS, "date"),
+    "io.debezium.time.Time": (10**6, "time"),
+    "io.debezium.time.MicroTime": (10**3, "time"),
+    "io.debezium.time.NanoTime": (1, "time"),
+    "io.debezium.time.Timestamp": (10**6, "local"),
+    "io.debezium.time.MicroTimestamp": (10**3, "local"),
+    "io.debezium.time.NanoTimestamp": (1, "local"),
+}
+
+BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,5}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+WORD_OR_CODE = re.compile(
+    r"[A-Z0-9]+|[a-z0-9]+|[a-z]?(?:[A-Z][a-z]{2,})+[A-Z]*\d*|[a-z]{3,}(?:[A-Z][a-z]+)+"
+    r"|[a-z]+/[a-z]+|(?:[A-Z][a-z]{2,}|[A-Z]{2,})/(?:[A-Z][a-z]{2,}|[A-Z]{2,})"
+)
+
+
+def decimal(unscaled: bytes, scale: int) -> float:
+    if len(unscaled) > MAX_DECIMAL_BYTES or abs(scale) > MAX_SCALE:
+        raise ValueError("a decimal has too many digits")
+    return float(f"{int.from_bytes(unscaled, 'big', signed=True)}e{-scale}")
+
+
+def iso_text(count: int, type_name: str) -> str:
+    unit_nanoseconds, meaning = TEMPORAL[type_name]
+    moment = EPOCH + timedelta(microseconds=count * unit_nanoseconds // 1000)
+    if meaning == "date":
+        return moment.date().isoformat()
+    if meaning == "time":
+        return moment.time().isoformat()
+    return moment.isoformat() + ("Z" if meaning == "instant" else "")
+
+
+def is_scaled_decimal(value: dict[str, Any]) -> bool:
+    """Debezium's form for a column without a fixed scale. It needs no schema."""
+    return (
+        len(value) == 2
+        and isinstance(value.get("scale"), int)
+        and isinstance(value.get("value"), str | bytes)
+    )
+
+
+def apply_schema(value: Any, schema: dict[str, Any]) -> Any:
+    """Raises what Python does, such as KeyError or TypeError, if the two do not fit."""
+    name = schema.get("name")
+    if value is None:
+        return None
+    if name == DECIMAL and isinstance(value, str):
+        return decimal(b64decode(value, validate=True), int(schema["parameters"]["scale"]))
+    if name in TEMPORAL and isinstance(value, int):
+        return iso_text(value, name)
+    if name == "io.debezium.data.VariableScaleDecimal":
+        return decimal(b64decode(value["value"], validate=True), value["scale"])
+    if schema["type"] == "struct":
+        fields = {field["field"]: field for field in schema["fields"]}
+        return {
+            key: apply_schema(item, fields[key]) if key in fields else item
+            for key, item in value.items()
+        }
+    if schema["type"] == "array":
+        return [apply_schema(item, schema["items"]) for item in value]
+    if schema["type"] == "map" and isinstance(value, dict):
+        return {key: apply_schema(item, schema["values"]) for key, item in value.items()}
+    if schema["type"] == "bytes" and name != DECIMAL:
+        return None  # binary data is neither a number nor a category
+    return value
+
+
+def looks_like_decimal(text: str) -> bool:
+    """Whether this is base64 of a short integer, and not also a word, as "East" is.
+
+    Padding is proof. Without it only the odd mix of letters tells, and so about a quarter of
+    three-byte decimals pass for words.
+    """
+    if not text or not BASE64.fullmatch(text):
+        return False
+    if text.endswith("="):
+        return b64encode(b64decode(text)).decode() == text
+    return len(text) <= 12 and not WORD_OR_CODE.fullmatch(text)

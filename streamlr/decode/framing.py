@@ -1,0 +1,32 @@
+"""How a message names its schema in a Confluent-compatible registry."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from streamlr.errors import BadRecord, Reason
+
+Headers: TypeAlias = Iterable[tuple[str, bytes | None]] | None
+
+ID_HEADER = "__value_schema_id"
+ID_BYTES: Mapping[bytes, int] = {b"\x00": 5, b"\x01": 17}  # a magic byte, then a number or a GUID
+
+
+def id_header(headers: Headers) -> bytes | None:
+    for name, value in headers or ():
+        if name == ID_HEADER:
+            return value
+    return None
+
+
+def is_framed(value: bytes, headers: Headers = None) -> bool:
+    return value[:1] in ID_BYTES or id_header(headers) is not None
+
+
+def split_frame(value: bytes, headers: Headers = None) -> tuple[bytes, bytes]:
+    """The schema's id with its magic byte, and the body, which Protobuf opens with indexes."""
+    header = id_header(headers) if headers else None
+    framed = value if header is None else header + value
+    size = ID_BYTES.get(framed[:1], 0)
+    if not 0 < size <= len(framed if header is None else header):
+        raise BadRecord(Reason.MALFORMED, "the schema's id is cut short or of an unknown kind")
+    return framed[:size], framed[size:]
