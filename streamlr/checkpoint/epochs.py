@@ -57,10 +57,10 @@ class Claimant:
         return {epoch: self._known[file] for epoch, file in listing.claims.items()}
 
     def claim_next(self) -> int:
-        while True:
-            epoch = self.store.listing().epoch + 1
-            if self.try_claim(epoch):
-                return epoch
+        epoch = self.store.listing().epoch + 1
+        while not self.try_claim(epoch):
+            epoch += 1
+        return epoch
 
     def try_claim(self, epoch: int) -> bool:
         name, data = claim_name(epoch), msgspec.json.encode(self.own)

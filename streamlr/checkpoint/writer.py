@@ -53,14 +53,16 @@ class Writer:
         Once this returns one, the caller must save nothing that it learned before.
         """
         with outlasting_refusals():
-            while (listing := self._store.listing()).epoch > self.epoch:
-                self._stop_if_fenced(listing)
-                epoch = listing.epoch + 1
-                if self._claimant.try_claim(epoch):
-                    adopted = self._claimant.resume(epoch)
-                    self.epoch = epoch  # last, so that after a failure saves stay refused
-                    return adopted
-        return None
+            listing = self._store.listing()
+            if listing.epoch <= self.epoch:
+                return None
+            self._stop_if_fenced(listing)
+            epoch = listing.epoch + 1
+            if not self._claimant.try_claim(epoch):
+                return None  # the next check sees who was quicker
+            adopted = self._claimant.resume(epoch)
+        self.epoch = epoch  # last, so that after a failure saves stay refused
+        return adopted
 
     def close(self) -> None:
         self._lock.close()
