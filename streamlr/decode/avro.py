@@ -93,7 +93,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, bytes) else value
 
 
-def _read_temporal(count: int, writer_schema: dict[str, Any], reader_schema: object) -> str:
+def _read_temporal(count: int, writer_schema: Any, reader_schema: Any) -> str:
     return connect.iso_text(count, writer_schema["logicalType"])
 
 

@@ -86,7 +86,7 @@ def apply_schema(value: Any, schema: dict[str, Any]) -> Any:
 def looks_like_decimal(text: str) -> bool:
     """Whether this is base64 of a short integer, and not also a word, as "East" is.
 
-    Padding is proof. Without it only the odd mix of letters tells, and so about a quarter of
+    Padding is proof. Without it only the odd mix of letters tells, and so about a third of
     three-byte decimals pass for words.
     """
     if not text or not BASE64.fullmatch(text):

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 TICK_SECONDS = 0.1
+JOIN_SECONDS = 1.0
 
 
 class Ahead(Generic[Item]):
@@ -40,11 +41,13 @@ class Ahead(Generic[Item]):
             raise item
         return item
 
-    def close(self, wait_seconds: float = 0.0) -> None:
+    def close(self) -> None:
         self._closed = True
         with suppress(queue.Empty):
             self._queue.get_nowait()  # frees a thread that is waiting to put
-        self._thread.join(wait_seconds)
+
+    def join(self) -> None:
+        self._thread.join(JOIN_SECONDS)
 
     def _fill(self, items: Generator[Item, None, None]) -> None:
         ending: BaseException = StopIteration()

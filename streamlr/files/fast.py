@@ -13,7 +13,14 @@ from streamlr.files.layout import Layout
 from streamlr.files.lines import Lines
 
 BLOCK_BYTES = 1 << 19
-MISSING = ["", "NA", "null"]  # the commonest of the markers that the column rules know
+MISSING = [
+    "",
+    "NA",
+    "NaN",
+    "nan",
+    "null",
+    "NULL",
+]  # the commonest of the markers that the column rules know
 NO_MARK = "\x01"  # fails every fraction, so that the plain reader sees the first and settles it
 
 
@@ -50,6 +57,10 @@ def read_columns(
     arrays = {name: whole(table.column(index)) for index, name in layout.names.items()}
     numbers = {name: floats(array) for name, array in arrays.items() if name in numeric}
     words = {name: text(array, strip=True) for name, array in arrays.items() if name not in numeric}
+    if b"(" in lines.text and any(
+        np.isnan(numbers[n]).sum() > arrays[n].null_count for n in numbers
+    ):
+        return None  # pyarrow alone takes nan(1) for a number
     if all(arrays[name].null_count for name in numbers):
         no_number = np.logical_and.reduce([np.isnan(column) for column in numbers.values()])
         for row in np.flatnonzero(no_number).tolist():

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 DELIMITERS = "\t;|,"  # the comma loses a tie, as it also occurs within numbers and names
 EXCEL_HINT = re.compile(rb"sep=([\t -~])\n")
+MAX_REREAD_LINES = 1_000_000
 INDEX_NAMES = ("", "Unnamed: 0")  # what pandas and R write above their row labels
 
 
@@ -39,7 +40,7 @@ class Layout:
 
 def read_rows(lines: Lines, delimiter: str, final: bool) -> Iterator[Row]:
     """Every row but the empty ones. Unless `final`, a last row with an open quote is held back."""
-    done = 0
+    done = reread = 0
     while done < len(lines):
         skipped = done
         text = map(bytes.decode, lines.since(skipped))
@@ -56,6 +57,9 @@ def read_rows(lines: Lines, delimiter: str, final: bool) -> Iterator[Row]:
                 return
             # Only the first line is given up: a stray quote must not swallow the rows after it.
             line = lines.first + done
+            reread += skipped + reader.line_num - done
+            if reread > MAX_REREAD_LINES:
+                raise SourceError(f"line {line} and many around it leave a quote open") from None
             yield Row(line, line, [], f"a quote is out of place or a cell is too long ({error})")
             done += 1
 

@@ -42,6 +42,7 @@ class FileSource:
         self._position = history.start_of(self._stream.name)
         self._unit = "line"
         self._fraction_read = self._stream.fraction_read
+        self._pipe: Ahead[Lines] | None = None
         self._deliveries = Ahead(self._read_all(progress))
 
     def read(self) -> Delivery | None:
@@ -66,8 +67,10 @@ class FileSource:
         return SourceStatus(fraction_read=self._fraction_read)
 
     def close(self) -> None:
-        # Python must not shut down under a thread that is still inside pyarrow.
-        self._deliveries.close(wait_seconds=1.0)
+        self._deliveries.close()
+        if self._pipe:
+            self._pipe.close()
+        self._deliveries.join()  # Python must not shut down under a thread that is inside pyarrow
 
     def _read_all(self, progress: Progress) -> Generator[tuple[Delivery, float | None], None, None]:
         try:
@@ -91,9 +94,10 @@ class FileSource:
         if opening.startswith(parquet.MAGIC) and not opening[4:5].decode("latin-1").isprintable():
             return self._parquet_pieces(chunks, resources)
 
-        runs: text.Runs = read_lines(chunks, self._options.encoding)
+        lines = read_lines(chunks, self._options.encoding)
+        runs: text.Runs = lines
         if stream.is_pipe:
-            runs = resources.enter_context(closing(Ahead(stream.closed_after(runs))))
+            runs = self._pipe = resources.enter_context(closing(Ahead(stream.closed_after(lines))))
         else:
             resources.enter_context(stream.file)
         if self._known and stream.is_pipe:

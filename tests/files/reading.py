@@ -1,0 +1,53 @@
+"""Reads a whole file and keeps what the tests look at."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamlr.batch import Table
+from streamlr.files.source import FileOptions, FileSource
+from streamlr.source import Progress
+
+
+@dataclass
+class Reading:
+    progress: Progress
+    rows: list = field(default_factory=list)  # dicts, or the values of messages
+    places: list = field(default_factory=list)
+    rejects: list = field(default_factory=list)
+    sizes: list = field(default_factory=list)
+
+    def column(self, name):
+        return [row[name] for row in self.rows]
+
+    def add(self, delivery):
+        content = delivery.content
+        if isinstance(content, Table):
+            cells = [
+                c.tolist() if isinstance(c, np.ndarray) else c for c in content.columns.values()
+            ]
+            rows = [
+                dict(zip(content.columns, row, strict=True)) for row in zip(*cells, strict=True)
+            ]
+            origins = content.origins.tolist()
+        else:
+            rows, origins = list(content), list(range(len(content)))
+        everything = sorted(origins + [reject.origin for reject in delivery.rejects])
+        assert everything == list(range(len(everything)))
+        self.rows += rows
+        self.places += map(delivery.locate, origins)
+        self.rejects += [delivery.locate(reject.origin) for reject in delivery.rejects]
+        self.sizes += [len(everything)] if everything else []
+        self.progress = delivery.progress
+
+
+def read(path, progress=None, batch_size=4096, numeric=(), deliveries=None, **options):
+    reading = Reading(progress or Progress())
+    source = FileSource(
+        str(path), FileOptions(**options), reading.progress, batch_size, numeric.__contains__
+    )
+    with closing(source):
+        while len(reading.sizes) != deliveries and (delivery := source.read()) is not None:
+            reading.add(delivery)
+    return reading

@@ -1,0 +1,88 @@
+import random
+import subprocess
+import sys
+from datetime import UTC
+
+import pytest
+
+from streamlr.features.values import number_of
+from streamlr.files import delimited, fast
+from tests.files.reading import read
+
+ODD_NUMBERS = [
+    "",
+    " ",
+    "NA",
+    "null",
+    "nan",
+    "-inf",
+    " 7 ",
+    '"8"',
+    "+1",
+    "1e999",
+    "0x10",
+    "1_0",
+    "x",
+]
+ODD_NUMBERS += ['"1,5"', "1.", ".5", "1d3", "true", "\t2", '""', "nan(1)", "\ufeff1"]
+ODD_WORDS = [
+    "",
+    "NA",
+    ' "a,b"',
+    '"a;b"',
+    '"a""b"',
+    '"a"b',
+    'a"b',
+    '"a\nb"',
+    '"open',
+    " é ",
+    '"3,2"',
+]
+ODD_WORDS += ["\0", '"a" ', "\u00a0", "2.50"]
+
+
+def random_file(rng):
+    delimiter, mark = rng.choice([(",", "."), (";", ","), ("\t", ".")])
+    ending = rng.choice(["", delimiter])
+    lines = [delimiter.join(["a", "word", "y"]) + ending]
+    for index in range(600):
+        numbers = [f"{rng.gauss(0, 1e3):.{rng.choice([0, 2, 17])}f}" for _ in range(2)]
+        a, y = (number.replace(".", mark) for number in numbers)
+        cells = [a, rng.choice(["north", '"south"']), y]
+        if index > 10 and rng.random() < 0.06:
+            place = rng.randrange(3)
+            cells[place] = rng.choice(ODD_WORDS if place == 1 else ODD_NUMBERS)
+        if index > 10 and rng.random() < 0.01:
+            cells = rng.choice([[], ["", "", ""], cells[:2], [*cells, "1"], ["NA", "", ""]])
+        lines.append(delimiter.join(cells) + ending)
+    return "\n".join(lines)
+
+
+def as_learned(reading):
+    rows = [
+        (repr(number_of(row["a"], UTC)), row["word"], repr(number_of(row["y"], UTC)))
+        for row in reading.rows
+    ]
+    return rows, reading.places, reading.rejects, reading.progress.files[0].digest
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_pyarrow_and_the_csv_module_agree(write, monkeypatch, seed):
+    monkeypatch.setattr(delimited, "FAST_AFTER_BYTES", 0)
+    monkeypatch.setattr(delimited, "MIN_ROWS", 4)
+    monkeypatch.setattr(fast, "BLOCK_BYTES", 256)
+    path = write(random_file(random.Random(seed)))
+    quick = read(path, batch_size=4, numeric={"a", "y"})
+    assert sum(isinstance(y, float) for y in quick.column("y")) > 100
+    assert as_learned(quick) == as_learned(read(path, batch_size=4))
+
+
+@pytest.mark.parametrize(("rows", "loaded"), [(1000, "[]"), (150_000, "['pyarrow']")])
+def test_only_a_large_file_loads_pyarrow_and_none_loads_pandas(write, rows, loaded):
+    script = (
+        "import sys; from tests.files.reading import read; read(sys.argv[1], numeric={'a', 'y'});"
+        "print([name for name in ('pyarrow', 'pandas') if name in sys.modules])"
+    )
+    path = write("a,word,y\n" + "1.25,north,2.5\n,south,2\n" * (rows // 2))
+    output = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert output.strip() == loaded

@@ -1,0 +1,266 @@
+import json
+import logging
+import random
+import ssl
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+import trustme
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    SchemaRegistryClient,
+    header_schema_id_serializer,
+)
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import text_format, timestamp_pb2, wrappers_pb2
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message_factory import GetMessageClass
+
+from streamlr import registry as registry_module
+from streamlr.errors import BadRecord, Reason, SettingsError, Unavailable
+from streamlr.registry import Registry, RegistryOptions, is_framed
+from tests.formats.fake_registry import FakeRegistry
+
+TOPIC_NAMES = {"subject.name.strategy.type": "TOPIC"}
+IN_HEADER = {**TOPIC_NAMES, "schema.id.serializer": header_schema_id_serializer}
+PLACE_PROTO = """name: "place.proto" package: "geo" syntax: "proto3"
+message_type { name: "Place" field { name: "lat" number: 1 type: TYPE_DOUBLE } }"""
+TRIP_PROTO = """name: "trip.proto" package: "taxi" syntax: "proto3"
+dependency: ["place.proto", "google/protobuf/timestamp.proto", "google/protobuf/wrappers.proto",
+  "confluent/type/decimal.proto"]
+enum_type { name: "Zone" value { name: "NORTH" number: 0 } value { name: "SOUTH" number: 1 } }
+message_type { name: "Other" }
+message_type { name: "Outer" nested_type { name: "Trip"
+  field { name: "km" number: 1 type: TYPE_DOUBLE }
+  field { name: "stops" number: 2 type: TYPE_INT64 proto3_optional: true oneof_index: 0 }
+  field { name: "zone" number: 3 type: TYPE_ENUM type_name: ".taxi.Zone" }
+  field { name: "start" number: 4 type: TYPE_MESSAGE type_name: ".geo.Place" }
+  field { name: "at" number: 5 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" }
+  field { name: "tip" number: 6 type: TYPE_MESSAGE type_name: ".google.protobuf.DoubleValue" }
+  field { name: "fare" number: 7 type: TYPE_MESSAGE type_name: ".confluent.type.Decimal" }
+  field { name: "legs" number: 8 type: TYPE_DOUBLE label: LABEL_REPEATED }
+  oneof_decl { name: "_stops" } } }"""
+
+
+@pytest.fixture
+def server():
+    with FakeRegistry(login="ada:s3cret/") as server:
+        yield server
+
+
+@pytest.fixture
+def confluent(server):
+    return SchemaRegistryClient({"url": server.url, "basic.auth.user.info": "ada:s3cret/"})
+
+
+@pytest.fixture
+def registry(server):
+    return Registry(RegistryOptions(server.url, "ada", "s3cret/"))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(registry_module, "monotonic", lambda: now[0])
+    return now
+
+
+def record_schema(name="Trip", **fields):
+    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
+    return {"type": "record", "name": name, "fields": listed}
+
+
+def serialize(serializer, record):
+    context = SerializationContext("trips", MessageField.VALUE, [])
+    return serializer(record, context), context.headers
+
+
+def avro(confluent, record, conf=TOPIC_NAMES, references=(), **fields):
+    schema = Schema(json.dumps(record_schema(**fields)), "AVRO", list(references))
+    return serialize(AvroSerializer(confluent, schema, conf=conf), record)
+
+
+def framed(schema_id, body=b""):
+    return b"\0" + schema_id.to_bytes(4, "big") + body
+
+
+def reason(registry, value, headers=None):
+    with pytest.raises(BadRecord) as caught:
+        registry.read(value, headers)
+    return caught.value.reason
+
+
+@pytest.mark.parametrize("conf", [TOPIC_NAMES, IN_HEADER])
+def test_avro_messages_are_read_with_the_schema_that_wrote_them(server, confluent, registry, conf):
+    old, new = {"km": 3.5}, {"stops": None, "km": 2.0}
+    first = avro(confluent, old, conf, km="double")
+    second = avro(confluent, new, conf, stops=["null", "int"], km="double")
+    server.requests = 0
+    assert is_framed(*first)
+    assert [registry.read(*message) for message in (first, second) * 5] == [old, new] * 5
+    assert server.requests == 2
+
+
+def test_avro_types_come_out_plain(confluent, registry):
+    confluent.register_schema("place", Schema(json.dumps(record_schema("geo.Place", lat="double"))))
+    record = {
+        "fare": Decimal("-12.34"),
+        "at": datetime(2024, 3, 1, 12, tzinfo=UTC),
+        "days": [date(2024, 3, 1)],
+        "born": 19783,
+        "zone": "south",
+        "start": {"lat": 1.5},
+        "tip": {"scale": 2, "value": b"\x04\xd2"},
+        "photo": b"\xff",
+    }
+    message = avro(
+        confluent,
+        record,
+        references=[SchemaReference("geo.Place", "place", 1)],
+        fare=["null", {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}],
+        at={"type": "long", "logicalType": "timestamp-millis"},
+        days={"type": "array", "items": {"type": "int", "logicalType": "date"}},
+        born=["null", {"type": "int", "connect.name": "io.debezium.time.Date"}],
+        zone={"type": "enum", "name": "Zone", "symbols": ["north", "south"]},
+        start="geo.Place",
+        tip=record_schema("Scaled", scale="int", value="bytes"),
+        photo="bytes",
+    )
+    assert registry.read(*message) == {
+        "fare": -12.34,
+        "at": "2024-03-01T12:00:00+00:00",
+        "days": ["2024-03-01"],
+        "born": "2024-03-01",
+        "zone": "south",
+        "start": {"lat": 1.5},
+        "tip": 12.34,
+        "photo": None,
+    }
+
+
+@pytest.mark.parametrize("conf", [TOPIC_NAMES, IN_HEADER])
+def test_protobuf_needs_no_generated_class_and_keeps_zeros(confluent, registry, conf):
+    pool = DescriptorPool()
+    for module in (timestamp_pb2, wrappers_pb2, decimal_pb2):
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
+    for text in (PLACE_PROTO, TRIP_PROTO):
+        pool.Add(text_format.Parse(text, FileDescriptorProto()))
+    trip = GetMessageClass(pool.FindMessageTypeByName("taxi.Outer.Trip"))
+    serializer = ProtobufSerializer(trip, confluent, conf=conf)
+    full = trip(km=2.5, stops=0, zone=1, start={}, at={"seconds": 60}, tip={}, legs=[1, 2])
+    full.fare.value, full.fare.scale = b"\x04\xd2", 2
+
+    absent = dict.fromkeys(["stops", "start", "at", "tip", "fare"])
+    empty = registry.read(*serialize(serializer, trip()))
+    assert empty == {"km": 0.0, "zone": "NORTH", "legs": [], **absent}
+    assert registry.read(*serialize(serializer, full)) == {
+        "km": 2.5,
+        "stops": 0,
+        "zone": "SOUTH",
+        "start": {"lat": 0.0},
+        "at": "1970-01-01T00:01:00Z",
+        "tip": 0.0,
+        "fare": 12.34,
+        "legs": [1.0, 2.0],
+    }
+
+
+def test_json_schema(confluent, registry):
+    serializer = JSONSerializer('{"title": "Trip", "type": "object"}', confluent, conf=TOPIC_NAMES)
+    assert registry.read(*serialize(serializer, {"km": 3.5})) == {"km": 3.5}
+
+
+def test_damaged_messages_are_bad_records(confluent, registry):
+    value, _ = avro(confluent, {"zone": "north", "km": 1.0}, zone="string", km="double")
+    for damaged in (value[:3], value[:-1], value + b"\0", value[:5] + b"\xfe" * 9 + b"\x01"):
+        assert reason(registry, damaged) == Reason.MALFORMED
+    assert reason(registry, value, [("__value_schema_id", b"\x07")]) == Reason.MALFORMED
+    for schema_id in (0, 99, 2**32 - 1):
+        assert reason(registry, framed(schema_id)) == Reason.UNKNOWN_SCHEMA
+
+
+@pytest.mark.parametrize(
+    "kind", [{"type": "array", "items": "null"}, ["null", "Trip"], "NoSuchType"]
+)
+def test_avro_schemas_that_allow_a_bomb_or_are_broken_are_refused(server, registry, kind):
+    server.register("trips", {"schema": json.dumps(record_schema(x=kind))})
+    assert reason(registry, framed(1, b"\x02" * 100)) == Reason.UNKNOWN_SCHEMA
+
+
+@pytest.mark.parametrize("status", [500, 503, 429, 403, 404])
+def test_an_outage_rejects_nothing(server, confluent, registry, status):
+    message = avro(confluent, {"km": 1.0}, km="double")
+    server.outage = status
+    with pytest.raises(Unavailable, match=str(status)):
+        registry.read(*message)
+    server.outage = None
+    assert registry.read(*message) == {"km": 1.0}
+
+
+def test_a_password_in_the_url_works_and_is_never_shown(caplog):
+    caplog.set_level(logging.DEBUG)
+    with FakeRegistry(login="ada:s3cret/") as server:
+        server.register("trips", {"schema": "{}", "schemaType": "JSON"})
+        options = RegistryOptions(server.url.replace("//", "//ada:s3cret%2F@"))
+        registry = Registry(options)
+        assert registry.read(framed(1, b"{}")) == {}
+        with pytest.raises(Unavailable, match="--schema-registry-password"):
+            Registry(RegistryOptions(server.url, "ada", "wrong")).read(framed(1))
+    with pytest.raises(Unavailable, match="out of reach") as down:
+        registry.read(framed(2))
+    with pytest.raises(SettingsError) as unencoded:
+        Registry(RegistryOptions("http://ada:s3cret/@127.0.0.1:1"))
+    assert "s3cret" not in f"{caplog.text} {down.value} {unencoded.value} {options}"
+
+
+def test_tls_checks_the_registry_and_shows_our_certificate(tmp_path):
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.configure_trust(context)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    ca_file, cert_file = tmp_path / "ca.pem", tmp_path / "client.pem"
+    authority.cert_pem.write_to_path(ca_file)
+    authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(cert_file)
+    with FakeRegistry(tls=context) as server:
+        server.register("trips", {"schema": "{}", "schemaType": "JSON"})
+        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            Registry(RegistryOptions(server.url)).read(framed(1, b"{}"))
+        options = RegistryOptions(server.url, None, None, ca_file, cert_file, cert_file)
+        assert Registry(options).read(framed(1, b"{}")) == {}
+
+
+def test_a_flood_of_garbage_spares_the_registry_and_new_schemas(clock, server, confluent, registry):
+    message = avro(confluent, {"km": 1.0}, km="double")
+    rng = random.Random(0)
+    server.requests = 0
+    for _ in range(2000):
+        assert reason(registry, framed(rng.randrange(2**24, 2**32))) == Reason.UNKNOWN_SCHEMA
+        assert reason(registry, b"\x01" + rng.randbytes(20)) == Reason.UNKNOWN_SCHEMA
+    assert server.requests <= 50
+    assert registry.read(*message) == {"km": 1.0}
+
+
+def test_a_delivery_full_of_likely_ids_gets_through_by_retries(clock, server, registry):
+    while clock[0] < 10:
+        try:
+            reasons = {reason(registry, framed(schema_id)) for schema_id in range(1, 300)}
+            break
+        except Unavailable:
+            clock[0] += 1
+    assert reasons == {Reason.UNKNOWN_SCHEMA}
+    assert server.requests <= 100 * (clock[0] + 1)
+
+
+def test_an_id_that_was_unknown_is_asked_about_again(clock, server, registry):
+    assert reason(registry, framed(1, b"{}")) == Reason.UNKNOWN_SCHEMA
+    server.register("trips", {"schema": "{}", "schemaType": "JSON"})
+    clock[0] += 3
+    assert registry.read(framed(1, b"{}")) == {}
