@@ -42,7 +42,11 @@ def read_columns(
         table = pyarrow.csv.read_csv(
             pa.BufferReader(lines.text),
             pyarrow.csv.ReadOptions(column_names=list(types), block_size=BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=quoted),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 null_values=[""] if layout.unnamed else MISSING,

@@ -42,53 +42,74 @@ def find_start(
     runs: Iterable[Lines | None], known: Sequence[FilePosition], name: str, relearn: bool
 ) -> FilePosition | None:
     """The longest known position that the file starts with. None in `runs` is a pipe's pause."""
-    ahead = sorted(known, key=lambda position: -position.rows)
-    enough_rows = 2 * ahead[0].rows  # leaves room for rows that an edit inserted
-    samples = np.array([sample for position in known for sample in position.samples], np.intp)
-    samples_seen: set[int] = set()
-    here = start_of(name)
-    match = None
-
-    for lines in runs:
-        if lines is None:
-            if not any(_same_head(here, position) for position in ahead):
-                break  # a live stream of new rows must not be kept waiting
-            continue
-        while ahead and ahead[-1].rows <= here.rows + len(lines):
-            position = ahead.pop()
-            if _digest(here, lines[: position.rows - here.rows]) == position.digest:
-                match = position
-        samples_seen.update(samples[np.isin(samples, _fingerprints(lines))].tolist())
-        here = advance(here, lines)
-        if here.rows >= enough_rows or (match and not ahead):
-            break
-
-    if match:
-        log.info("%s: skipping lines 1 to %d, which were learned before", name, match.rows)
+    comparison = Comparison(known, name)
+    comparison.scan(runs)
+    match = comparison.matches[-1] if comparison.matches else None
     for position in known:
-        if position.rows > (match.rows if match else 0):
-            _check_overlap(position, samples_seen, name, match, relearn)
+        share = comparison.share_repeated(position)
+        if not relearn and (share > 0.75 or (position.name == name and share >= 0.5)):
+            raise SourceError(
+                f"it looks like an edited copy of {position.name}, which was learned before, and "
+                "a model cannot unlearn rows. Train on only the new rows, use new --checkpoints, "
+                "or pass --relearn to count the old rows twice"
+            )
+        if share:
+            log.warning("%s repeats some rows of %s; they count again", name, position.name)
+    if match:
+        log.info("%s: skipping its first %d lines, which were learned before", name, match.rows)
+    elif any(position.name == name for position in known):
+        log.warning("%s differs from what was learned under that name; reading all of it", name)
     return match
 
 
-def _check_overlap(
-    learned: FilePosition, seen: set[int], name: str, match: FilePosition | None, relearn: bool
-) -> None:
-    """Refuse a file that differs from a learned one, yet would have most of it learned again."""
-    skipped = -(-match.rows // _sample_gap(learned.rows)) if match else 0
-    samples = set(learned.samples[skipped:]) - {NO_SAMPLE}
-    share = len(samples & seen) / max(1, len(samples))
-    same_name = learned.name == name
-    if not relearn and (share > 0.75 or (same_name and share >= 0.5)):
-        raise SourceError(
-            f"it looks like an edited copy of {learned.name}, whose first {learned.rows:,} lines "
-            "were learned before, and a model cannot unlearn rows. Train on only the new rows, "
-            "use new --checkpoints, or pass --relearn to count the old rows twice"
-        )
-    if share > 0:
-        log.warning("%s repeats some rows of %s; they count again", name, learned.name)
-    elif same_name and not match:
-        log.warning("%s differs from what was learned under that name; reading all of it", name)
+class Comparison:
+    """What one file has in common with those that were learned."""
+
+    def __init__(self, known: Sequence[FilePosition], name: str) -> None:
+        self.matches: list[FilePosition] = []  # those it starts with, the longest last
+        self._known = known
+        self._here = start_of(name)
+        self._last_seen: dict[int, int] = {}  # sample to line
+
+    def scan(self, runs: Iterable[Lines | None]) -> None:
+        ahead = sorted(self._known, key=lambda position: -position.rows)
+        samples = np.array([sample for position in ahead for sample in position.samples], np.intp)
+        enough_rows = 2 * sum(position.rows for position in ahead)  # with room for inserted ones
+        for lines in runs:
+            here = self._here
+            if lines is None:
+                if not any(_same_head(here, position) for position in ahead):
+                    return  # a live stream of new rows must not be kept waiting
+                continue
+            while ahead and ahead[-1].rows <= here.rows + len(lines):
+                position = ahead.pop()
+                if _digest(here, lines[: position.rows - here.rows]) == position.digest:
+                    self.matches.append(position)
+            self._here = advance(here, lines)
+            if len(self.matches) == len(self._known):
+                return
+            fingerprints = _fingerprints(lines)
+            for index in np.flatnonzero(np.isin(fingerprints, samples)).tolist():
+                self._last_seen[int(fingerprints[index])] = lines.first + index
+            if self._here.rows >= enough_rows:
+                return
+
+    def share_repeated(self, learned: FilePosition) -> float:
+        """How much of a learned file stands among the lines that would now be read."""
+        if learned in self.matches:
+            return 0.0
+        skipped = self.matches[-1].rows if self.matches else 0
+        places = range(HEAD_LINES, learned.rows, _sample_gap(learned.rows))
+        samples = dict(zip(places, learned.samples, strict=False))
+        if _same_head(self._here, learned):
+            # Judge a version of the same file by the stretch that both have, if that says enough.
+            samples = {line: sample for line, sample in samples.items() if line >= skipped}
+            end = self._here.rows - SAMPLE_LINES
+            common = {line: sample for line, sample in samples.items() if line <= end}
+            samples = common if len(common) > 1 else samples
+        distinct = set(samples.values()) - {NO_SAMPLE}
+        repeated = sum(self._last_seen.get(sample, 0) > skipped for sample in distinct)
+        return repeated / max(1, len(distinct))
 
 
 def _digest(position: FilePosition, lines: Lines) -> str:

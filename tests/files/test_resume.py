@@ -102,6 +102,16 @@ def test_an_edited_file_is_refused(write, encode, name, edit):
     assert numbers_in(read(path, progress, relearn=True)) == numbers
 
 
+@pytest.mark.parametrize("numbers", [range(200), [*range(500), *range(1000, 1300)]])
+def test_learned_files_that_were_cut_short_or_joined_are_refused(write, encode, numbers):
+    progress = read(write(encode(range(500)), "one")).progress
+    progress = read(write(encode(range(1000, 1300)), "two"), progress).progress
+    path = write(encode(numbers), "three")
+    with pytest.raises(SourceError, match="edited copy"):
+        read(path, progress)
+    assert read(path, read(path, progress, relearn=True).progress).rows == []
+
+
 def test_a_file_edited_after_it_grew_is_refused(write):
     progress = read(write(as_csv(range(500)), "old")).progress
     progress = read(write(as_csv(range(900)), "new"), progress).progress

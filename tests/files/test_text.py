@@ -134,6 +134,14 @@ def test_a_decimal_comma_far_down_is_still_a_number(write):
     assert reading.rows[-1] == {"a": "3.2", "y": "4"}
 
 
+def test_json_lines_are_known_after_a_bad_line_and_must_be_in_the_right_encoding(write):
+    assert read(write('oops\n{"x": 1}\n', "data")).rows == [b"oops", b'{"x": 1}']
+    path = write('{"x": 1}\n{"x": "é"}\n'.encode("cp1252"), "data.jsonl")
+    with pytest.raises(SourceError, match=r"line 2 .*--encoding"):
+        read(path)
+    assert read(path, encoding="cp1252").rows[1] == '{"x": "é"}'.encode()
+
+
 def test_json_lines_pass_through_untouched(write):
     reading = read(write(b'\xef\xbb\xbf{"x": 1}\r\n\n \n\xff\xfe\n[{"x":2}]', "data"))
     assert reading.rows == [b'{"x": 1}', b"\xff\xfe", b'[{"x":2}]']
