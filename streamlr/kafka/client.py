@@ -18,7 +18,7 @@ RECONNECT_MS = 1000
 FETCH_WAIT_MS = 500
 # Clients unpack a whole fetch at once, and compression can hide a factor of several hundred.
 # A broker still sends a producer's batch whole when it is larger than this.
-FETCH_BYTES = 256 << 10
+FETCH_BYTES = 128 << 10
 SEND_BATCH_BYTES = 256 << 10
 MAX_SEND_BYTES = 64 << 20  # high enough that the topic's own limit decides
 EARLIEST, LATEST = -2, -1  # Kafka's stand-ins for a timestamp

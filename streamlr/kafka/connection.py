@@ -1,5 +1,6 @@
 """How to reach a cluster, stated once for both clients."""
 
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ ClientName = Literal["auto", "librdkafka", "kafka-python"]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
+ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 SASL_SETTINGS = ("sasl_mechanism", "sasl_username", "sasl_password")
 TLS_SETTINGS = ("ssl_ca_file", "ssl_cert_file", "ssl_key_file", "ssl_key_password")
 
@@ -29,8 +31,8 @@ class Connection:
     ssl_key_password: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if not self.bootstrap_servers:
-            raise SettingsError("Name a Kafka broker with --bootstrap-servers HOST:PORT")
+        if not self.bootstrap_servers or not all(map(ADDRESS.fullmatch, self.addresses)):
+            raise SettingsError("Name the brokers as --bootstrap-servers HOST:PORT,HOST:PORT")
         # kafka-python takes any protocol that it does not know for plain text.
         if self.security_protocol not in get_args(SecurityProtocol):
             choices = ", ".join(get_args(SecurityProtocol))
@@ -47,6 +49,10 @@ class Connection:
             raise SettingsError("--ssl-cert-file and --ssl-key-file go together")
         if self.uses_tls:
             self.ssl_context()  # so that both clients report a bad file in the same words
+
+    @property
+    def addresses(self) -> list[str]:
+        return [address.strip() for address in self.bootstrap_servers.split(",")]
 
     @property
     def uses_sasl(self) -> bool:

@@ -19,7 +19,9 @@ BATCH_SECONDS = 0.05
 POLL_SECONDS = 0.005
 POLL_MESSAGES = 4096
 POSITION_SECONDS = 1.0
-PAUSE_SECONDS = 0.2  # too short to delete a topic, recreate it and fill it to the same offset
+# No topic is deleted, recreated and filled up to the same offset faster than this.
+RECREATE_SECONDS = 0.02
+REFILL_PER_SECOND = 1_000_000
 OBJECT_BYTES = 250  # what a message costs in memory beside its content
 
 
@@ -35,7 +37,7 @@ class Feed:
         """With `stops`, nothing is read from those offsets on."""
         self.reader = reader
         self.offsets = dict(offsets)  # the next to be taken
-        self.resumed_at = 0.0  # when the log last moved on after a pause
+        self.resumed_at = 0.0  # when the log last moved after a pause long enough to replace it
         self.is_open = True
         self._mixer = Mixer(len(offsets), batch_size)
         self._fetched = by_partition(offsets)
@@ -123,13 +125,14 @@ class Feed:
             offset = min(offset, self._stops[partition])
         if offset <= self._fetched[partition]:
             return
+        now = time.monotonic()
+        refill_seconds = min(1.0, self._fetched[partition] / REFILL_PER_SECOND)
+        if now > self._moved_at + RECREATE_SECONDS + refill_seconds:
+            self.resumed_at = now
+        self._moved_at = now
         self._fetched[partition] = offset
         if not self._mixer.counts[partition]:
             self._update_offset(partition)
-        now = time.monotonic()
-        if now > self._moved_at + PAUSE_SECONDS:
-            self.resumed_at = now
-        self._moved_at = now
 
     def _update_offset(self, partition: int) -> None:
         if self._mixer.counts[partition]:
@@ -140,13 +143,9 @@ class Feed:
     def _pace(self, receiving: int | None = None) -> None:
         """Pause the partitions that crowd others out of the window, until they have drained."""
         unfetched = self._unfetched()
-        paused = self._paused & self._mixer.ahead(unfetched, of_share=0.5)
+        paused = self._paused & self._mixer.over_share(unfetched)
         if self._mixer.is_uneven(unfetched):
-            crowding = self._mixer.ahead(unfetched, of_share=1)
-            # A pause in the middle of a run would have the client fetch all of it again.
-            if receiving is not None and self._mixer.counts[receiving] < 4 * POLL_MESSAGES:
-                crowding[receiving] = False
-            paused |= crowding
+            paused |= self._mixer.crowding(unfetched, receiving)
         if self._stops is not None:
             paused |= unfetched == 0
         if (paused != self._paused).any():

@@ -1,7 +1,9 @@
 """The adapter for kafka-python."""
 
+import itertools
 import logging
 import sys
+import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,23 +26,36 @@ REFUSED = (
     errors.RecordListTooLargeError,
 )
 LOGIN_FAILED = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+TIMED_OUT = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 DENIED = (errors.AuthorizationError, errors.PolicyViolationError)
 
 # It would log each retry as an error. Failures reach the caller as exceptions.
 logging.getLogger("kafka").propagate = False
-connection_log = logging.getLogger("kafka.net.manager")
+connection_log = logging.getLogger("kafka.net.connection")
 connection_log.setLevel(logging.ERROR)
+client_numbers = itertools.count()
 
 
 class LoggedCause(logging.Handler):
-    """A failed start only times out. Why its connection failed is in the log alone."""
+    """A failed start only times out. Why its connections were lost is in the log alone."""
 
-    cause: Exception | None = None
+    def __init__(self, connection: Connection, client_id: str) -> None:
+        super().__init__()
+        self.cause: Exception | None = None
+        self._connection = connection
+        self._thread_name = f"kafka-io-{client_id}"
 
     def emit(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, Exception):
-                self.cause = argument
+        if record.threadName != self._thread_name:
+            return
+        match record.args:
+            case (link, errors.KafkaConnectionError()) if (
+                self._connection.uses_sasl and link.broker_version_data
+            ):
+                # The client drops a refusal that arrives together with the end of the stream.
+                self.cause = errors.SaslAuthenticationFailedError("the broker hung up on it")
+            case (_, Exception() as error) if not isinstance(error, TIMED_OUT):
+                self.cause = error
 
 
 def connect(kind: Any, connection: Connection, **config: Any) -> Any:
@@ -53,17 +68,18 @@ def connect(kind: Any, connection: Connection, **config: Any) -> Any:
         networks[0].cluster.config["allow_auto_create_topics"] = False
         return networks[0]
 
-    logged = LoggedCause()
+    client_id = f"streamlr-{next(client_numbers)}"
+    logged = LoggedCause(connection, client_id)
     connection_log.addHandler(logged)
     try:
         return kind(
-            bootstrap_servers=connection.bootstrap_servers.replace(" ", "").split(","),
+            bootstrap_servers=connection.addresses,
             security_protocol=connection.security_protocol,
             sasl_mechanism=connection.sasl_mechanism,
             sasl_plain_username=connection.sasl_username,
             sasl_plain_password=connection.sasl_password,
             ssl_context=connection.ssl_context() if connection.uses_tls else None,
-            client_id="streamlr",
+            client_id=client_id,
             bootstrap_timeout_ms=REQUEST_SECONDS * 1000,
             reconnect_backoff_max_ms=client.RECONNECT_MS,
             kafka_client=network,
@@ -219,6 +235,7 @@ class Producer:
     def __init__(self, connection: Connection, topic: str) -> None:
         self._connection = connection
         self._topic = topic
+        self._unsettled: set[object] = set()
         self._producer = connect(
             kafka.KafkaProducer,
             connection,
@@ -241,16 +258,19 @@ class Producer:
 
         not_null = [(name, content or b"") for name, content in headers]  # it takes no others
         try:
-            self._producer.send(self._topic, [value], key, not_null).add_errback(report)
+            future = self._producer.send(self._topic, [value], key, not_null)
         except errors.KafkaError as error:
             report(error)
+        else:
+            self._unsettled.add(future)
+            future.add_errback(report).add_both(lambda _: self._unsettled.discard(future))
 
     def flush(self, seconds: float) -> bool:
-        try:
-            self._producer.flush(seconds)
-        except errors.KafkaTimeoutError:
-            return False
-        return True
+        # Its own flush breaks when an oversized batch is split, and does not wait for callbacks.
+        deadline = time.monotonic() + seconds
+        while self._unsettled and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return not self._unsettled
 
     def close(self) -> None:
         with suppress(errors.KafkaTimeoutError):

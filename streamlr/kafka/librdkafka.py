@@ -50,7 +50,7 @@ def common_config(connection: Connection) -> dict[str, Any]:
         "ssl.key.password": connection.ssl_key_password,
     }
     return {
-        "bootstrap.servers": connection.bootstrap_servers,
+        "bootstrap.servers": ",".join(connection.addresses),
         "security.protocol": connection.security_protocol,
         "client.id": "streamlr",
         "allow.auto.create.topics": False,
@@ -81,7 +81,7 @@ def consumer_config(connection: Connection, group: str) -> dict[str, Any]:
 def translate(connection: Connection, error: KafkaError) -> StreamlrError:
     if error.code() == KafkaError._AUTHENTICATION:
         return client.login_failed(error.str())
-    if error.code() == KafkaError._SSL and "certificate" in error.str():
+    if connection.uses_tls and "certificate" in error.str():
         return client.untrusted(error.str())
     if error.code() in REFUSED:
         return client.Refused(error.str())

@@ -60,9 +60,16 @@ class Mixer:
         short = self.counts < self._batch_length() * self._shares(unfetched)
         return bool((short & (unfetched > 0)).any())
 
-    def ahead(self, unfetched: Ints, of_share: float) -> Mask:
-        """The partitions that hold more than this much of their share of the window."""
-        return self._bytes > WINDOW_BYTES * of_share * self._shares(unfetched)
+    def over_share(self, unfetched: Ints) -> Mask:
+        return self._bytes > WINDOW_BYTES * self._shares(unfetched)
+
+    def crowding(self, unfetched: Ints, receiving: int | None) -> Mask:
+        """The partitions worth pausing. A pause has the client drop what it fetched ahead."""
+        shares = self._shares(unfetched)
+        limits = shares * (2 - shares)  # twice a small share, and never the whole window
+        if receiving is not None:  # let its run finish
+            limits[receiving] = max(limits[receiving], 0.25)
+        return self._bytes > WINDOW_BYTES * limits
 
     def take(self, unfetched: Ints) -> dict[int, list[Native]]:
         """The next batch, by partition."""

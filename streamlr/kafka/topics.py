@@ -41,7 +41,8 @@ def survey(admin: Admin, topic: str, info: TopicInfo) -> Survey:
     if info.leaderless:
         raise Unavailable(f"Partitions {info.leaderless} of {topic!r} have no leader")
     starts = admin.offsets(topic, info.partitions, EARLIEST)
-    return Survey(info, starts, admin.offsets(topic, info.partitions, LATEST))
+    ends = admin.offsets(topic, info.partitions, LATEST)
+    return Survey(info, dict(sorted(starts.items())), dict(sorted(ends.items())))
 
 
 def at_start(connection: Connection, ask: Callable[[Admin], Result]) -> Result:
@@ -53,7 +54,8 @@ def at_start(connection: Connection, ask: Callable[[Admin], Result]) -> Result:
                 return ask(admin)
         except Unavailable as error:
             if time.monotonic() > deadline:
-                raise SourceError(str(error)) from None
+                advice = "Check --bootstrap-servers and --security-protocol"
+                raise SourceError(f"{error}. {advice}") from None
             time.sleep(0.1)
 
 

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+PYTEST_ARGS ?= -n 3 --dist loadgroup
+BIN := .venv/bin
+
+.PHONY: demo test kafka bench
+
+demo: .venv/.fast
+	$(BIN)/streamlr demo
+
+# Needs Java 17 or later and Maven, to run Apache Kafka.
+test: .venv/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+kafka: .venv/.fast
+	$(BIN)/python -m tests.broker
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra, so that it is installed again only when pyproject.toml changes.
+.venv/.fast .venv/.test .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@

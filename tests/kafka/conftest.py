@@ -1,0 +1,15 @@
+import pytest
+
+from streamlr.kafka import watcher
+from streamlr.kafka.connection import Connection
+
+
+@pytest.fixture
+def connection(kafka, client):
+    return Connection(kafka.address, client)
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(watcher, "SURVEY_SECONDS", 0.3)
+    monkeypatch.setattr(watcher, "GRACE_SECONDS", 4.0)
