@@ -1,1 +1,19 @@
 """Online linear regression on Kafka."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamlr.estimator import LinearRegression
+    from streamlr.predictor import Predictor
+
+__all__ = ["LinearRegression", "Predictor"]
+
+_HOMES = {"LinearRegression": "streamlr.estimator", "Predictor": "streamlr.predictor"}
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that `streamlr --help` does not wait for numpy."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamlr' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

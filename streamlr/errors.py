@@ -54,6 +54,14 @@ class Reason(StrEnum):
     BAD_WEIGHT = "bad_weight"
 
 
+class Reject(NamedTuple):
+    """A bad record, by the index of its message or row within a delivery."""
+
+    origin: int
+    reason: Reason
+    detail: str
+
+
 class BadRecord(StreamlrError, ValueError):
     """One record cannot be used. A trainer counts it and goes on."""
 
@@ -61,10 +69,5 @@ class BadRecord(StreamlrError, ValueError):
         super().__init__(detail)
         self.reason = reason
 
-
-class Reject(NamedTuple):
-    """A bad record, by the index of its message or row within a delivery."""
-
-    origin: int
-    reason: Reason
-    detail: str
+    def at(self, origin: int) -> Reject:
+        return Reject(origin, self.reason, str(self))

@@ -27,6 +27,12 @@ class Model:
             predictions += self.effect(category)
         return predictions
 
+    def named_weights(self) -> dict[str, float]:
+        weights = dict(zip(self.names, self.weights.tolist(), strict=True))
+        for name, levels in self.levels.items():
+            weights.update((f"{name}={level}", weight) for level, weight in levels.items())
+        return weights
+
     def align(self, batch: Batch) -> Floats:
         """The batch's numbers in this model's column order."""
         if batch.names == self.names:

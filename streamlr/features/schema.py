@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass, field
 
+NUMBER, TIME, CATEGORY = "number", "time", "category"
+# Each array brings one more column, which holds its length. The role is that length, as text.
+LENGTH = "#length"
+
+VOTES_TO_SETTLE = 100
+LEAD_TO_OVERTURN = 3
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -18,5 +25,40 @@ class Rules:
 
 
 @dataclass(frozen=True)
+class Profile:
+    """One column. Its first values vote on its role, so that one bad record cannot decide it."""
+
+    votes: dict[str, int]  # by role, in order of first appearance
+    seen: int = 0  # learned records that had a value
+    last_seen: int = 0  # how many records had been learned by then
+
+    @property
+    def role(self) -> str:
+        first = next(iter(self.votes))
+        leader = max(self.votes, key=self.votes.__getitem__)
+        return leader if self.votes[leader] >= self.votes[first] + LEAD_TO_OVERTURN else first
+
+    @property
+    def votes_wanted(self) -> int:
+        return VOTES_TO_SETTLE - sum(self.votes.values())
+
+
+@dataclass(frozen=True)
 class Schema:
     rules: Rules = field(default_factory=Rules)
+    columns: dict[str, Profile] = field(default_factory=dict)
+    records: int = 0
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The columns that a prediction reads, with their roles."""
+        return {
+            name: profile.role
+            for name, profile in self.columns.items()
+            if profile.seen and not name.endswith(LENGTH)
+        }
+
+    @property
+    def required(self) -> list[str]:
+        """The inputs that every learned record had."""
+        return [name for name in self.inputs if self.columns[name].seen == self.records]

@@ -1,0 +1,102 @@
+"""Nested records to flat ones, within the limits on depth and names, and those to tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamlr.batch import Table
+from streamlr.errors import BadRecord, Reason
+from streamlr.features.catalog import MAX_COLUMNS
+from streamlr.features.schema import LENGTH
+from streamlr.features.selection import Selection
+
+MAX_DEPTH = 16
+MAX_NAME_LENGTH = 256
+_CONTAINERS = (dict, list, tuple, np.ndarray)
+_SCALARS = {float, int, str, bool, type(None)}
+_WRAPPERS = ("features", "FEATURES", "Features")
+
+
+def flatten(record: Mapping[str, Any], selection: Selection) -> dict[str, Any]:
+    """`{"trip": {"km": 3}}` gives `trip.km`. What is in `features` takes no prefix."""
+    flat: dict[str, Any] = {}
+    if wrapper := wrapper_of(record, selection):
+        features = record[wrapper]
+        if not isinstance(features, dict):
+            _check_count(len(features))
+            flat["features" + LENGTH] = len(features)
+            features = {f"x{place}": value for place, value in enumerate(features)}
+        _spread(features, "", flat, selection, 1)
+        # What stands beside `features` is about the message, unless a rule names it.
+        record = {key: value for key, value in record.items() if selection.is_named(key)}
+    _spread(record, "", flat, selection, 1)
+    check_names(flat)
+    return flat
+
+
+def wrapper_of(record: Mapping[str, Any], selection: Selection) -> str | None:
+    for key in _WRAPPERS:
+        if isinstance(record.get(key), _CONTAINERS) and not selection.is_ignored(key):
+            return key
+    return None
+
+
+def check_names(columns: Mapping[str, object]) -> None:
+    _check_count(len(columns))
+    if max(map(len, columns), default=0) > MAX_NAME_LENGTH:
+        raise BadRecord(Reason.TOO_LARGE, f"a name is longer than {MAX_NAME_LENGTH} characters")
+
+
+class Tabulator:
+    """Collects flat records into one table for each set of names."""
+
+    def __init__(self) -> None:
+        self._groups: list[tuple[tuple[str, ...], list[int], list[Any]]] = []
+        self._open: dict[tuple[str, ...], int] = {}
+        self._last: tuple[int, tuple[str, ...]] = (-1, ())
+
+    def add(self, origin: int, flat: dict[str, Any]) -> None:
+        names = tuple(flat)
+        if origin == self._last[0] and names != self._last[1]:
+            self._open.clear()  # within one message, only the order of the tables orders the rows
+        self._last = origin, names
+        place = self._open.setdefault(names, len(self._groups))
+        if place == len(self._groups):
+            self._groups.append((names, [], []))
+        _, origins, rows = self._groups[place]
+        origins.append(origin)
+        rows.append(tuple(flat.values()))
+
+    def tables(self) -> list[Table]:
+        return [
+            Table(dict(zip(names, zip(*rows, strict=True), strict=True)), np.array(origins))
+            for names, origins, rows in self._groups
+        ]
+
+
+def _spread(
+    fields: Mapping[str, Any], prefix: str, flat: dict[str, Any], selection: Selection, depth: int
+) -> None:
+    if depth > MAX_DEPTH:
+        raise BadRecord(Reason.TOO_LARGE, f"it is nested more than {MAX_DEPTH} deep")
+    _check_count(len(flat) + len(fields) - depth)
+    if not prefix and _SCALARS.issuperset(map(type, fields.values())):  # the usual, in one step
+        flat.update(fields)
+        return
+    for key, value in fields.items():
+        name = f"{prefix}{key}"
+        check_names({name: value})
+        if not isinstance(value, _CONTAINERS):
+            flat[name] = value
+        elif selection.is_feature(name) or selection.is_named(name):
+            if not isinstance(value, dict):
+                _check_count(len(value))
+                flat[name + LENGTH] = len(value)
+                value = dict(enumerate(value))
+            _spread(value, f"{name}.", flat, selection, depth + 1)
+
+
+def _check_count(names: int) -> None:
+    if names > MAX_COLUMNS:
+        raise BadRecord(Reason.TOO_LARGE, f"it has more than {MAX_COLUMNS} fields")

@@ -1,0 +1,277 @@
+"""The trainer's learner as a library, in scikit-learn's manner but without depending on it."""
+
+import inspect
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from streamlr import learner
+from streamlr.batch import Batch, Floats, Table
+from streamlr.checkpoint.store import Store
+from streamlr.decode.objects import array_names, array_table, as_array, named_tables
+from streamlr.errors import BadRecord, CheckpointError
+from streamlr.features.encoder import Encoded
+from streamlr.features.schema import CATEGORY, Rules
+from streamlr.features.selection import fold
+from streamlr.features.values import MAX_MAGNITUDE
+from streamlr.learner.state import LearnerOptions
+from streamlr.scorer import Scorer
+from streamlr.training import Training, Update
+
+WEIGHT_COLUMN = "#weight"
+
+
+class NotFitted(ValueError, AttributeError):
+    """Both, as in scikit-learn, so that `hasattr(model, "coef_")` works."""
+
+
+class LinearRegression:
+    """`X` is an array, a list of dicts, or a pandas or polars frame. NaN is missing.
+
+    Rows that cannot be learned are left out with a warning, and counted in `records_rejected_`.
+    The parameters are the trainer's settings of the same names. `max_iter` and `batch_size` are
+    the passes and the batch length of `fit` under `sgd`.
+    """
+
+    def __init__(
+        self,
+        optimizer: Literal["auto", "exact", "sgd"] = "auto",
+        learning_rate: float = LearnerOptions.learning_rate,
+        max_iter: int = 1000,
+        batch_size: int | None = None,
+        l2: float = 0.0,
+        half_life: float | None = None,
+        target: str = Rules.target,
+        features: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        terms: Sequence[str] = (),
+        timezone: str = Rules.timezone,
+        target_range: tuple[float, float] | None = None,
+    ) -> None:
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.l2 = l2
+        self.half_life = half_life
+        self.target = target
+        self.features = features
+        self.ignore = ignore
+        self.categorical = categorical
+        self.terms = terms
+        self.timezone = timezone
+        self.target_range = target_range
+        self._training: Training | None = None
+        self._scorer: Scorer | None = None
+        self._horizon: float | None = None
+        self._plain_names: tuple[str, ...] | None = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn all rows afresh, in no order. Without `y`, the rows hold their own target."""
+        training = self._start()
+        encoded = _encode(training, X, y, sample_weight)
+        if not len(encoded.batch):
+            if not encoded.rejects:
+                raise ValueError("there are no rows to learn")
+            _, reason, detail = min(encoded.rejects)
+            raise BadRecord(reason, f"no row can be learned: {detail}")
+        _admit(training, encoded)
+        training.learner = learner.fit(
+            encoded.batch, self._options(), self.max_iter, self.batch_size
+        )
+        training.records_learned = len(encoded.batch)
+        self._training, self._plain_names = training, None
+        self._scorer, self._horizon = None, math.inf
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn one more mini-batch of a stream."""
+        training = self._training = self._training or self._start()
+        batch = None if sample_weight is not None else self._clean_batch(X, y)
+        if batch is None:
+            encoded = _encode(training, X, y, sample_weight)
+            _admit(training, encoded)
+            batch = encoded.batch
+            is_plain = isinstance(X, np.ndarray) and not (self.target_range or batch.categories)
+            names = array_names(training.encoder.catalog.schema())
+            self._plain_names = names if is_plain and names == batch.names else None
+        if len(batch):
+            training.apply(Update(training.learner.summarise(batch)))
+            self._scorer, self._horizon = None, None
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        return self._fitted().predict(X)
+
+    def predict_one(self, features: Any) -> float:
+        return self._fitted().predict_one(features)
+
+    def predict_interval(self, X: Any) -> tuple[Floats, Floats]:
+        """The ends of the band that holds 90% of targets: infinite until there are errors."""
+        predictions, margin = self.predict(X), self._fitted().model.margin
+        margin = math.inf if margin is None else margin
+        return predictions - margin, predictions + margin
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the target's variance that the model explains."""
+        y = np.asarray(y, np.float64).ravel()
+        error = np.average((y - self.predict(X)) ** 2, weights=sample_weight)
+        spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
+        return float(1 - error / spread if spread else error == 0)
+
+    def save(self, store: str | os.PathLike[str]) -> None:
+        """Add a checkpoint to a store, for predictors to use or for `streamlr train` to go on."""
+        checkpoint = self._learned().checkpoint(self._horizon)
+        with Store(store).claim() as writer:
+            writer.save(checkpoint)
+
+    @classmethod
+    def load(cls, store: str | os.PathLike[str]) -> Self:
+        checkpoint = Store(store).newest()
+        if checkpoint is None:
+            raise CheckpointError(f"there is no checkpoint in {store}")
+        saved = vars(checkpoint.schema.rules) | vars(checkpoint.learner.options)
+        model = cls(**{name: saved[name] for name in cls._parameters() if name in saved})
+        model._training = Training.resume(checkpoint)
+        model._scorer = Scorer(checkpoint.model, checkpoint.schema)
+        return model
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        """Every weight by name, those of terms and category levels included."""
+        return self._fitted().model.named_weights()
+
+    @property
+    def coef_(self) -> Floats:
+        """The weights of the numeric columns in their order, then those of numeric terms."""
+        scorer = self._fitted()
+        weights = dict(zip(scorer.model.names, scorer.model.weights, strict=True))
+        inputs = scorer.schema.inputs
+        columns = [n for n in array_names(scorer.schema) or () if inputs.get(n) != CATEGORY]
+        return np.array([weights.get(name, 0.0) for name in dict.fromkeys([*columns, *weights])])
+
+    @property
+    def intercept_(self) -> float:
+        return self._fitted().model.bias
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(array_names(self._fitted().schema) or ())
+
+    @property
+    def records_rejected_(self) -> int:
+        return self._learned().rejected.total()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._parameters()}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self._parameters().keys():
+            raise ValueError(f"LinearRegression has no parameter {min(unknown)!r}")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        usual = {name: repr(parameter.default) for name, parameter in self._parameters().items()}
+        given = [f"{n}={v!r}" for n, v in self.get_params().items() if repr(v) != usual[n]]
+        return f"LinearRegression({', '.join(given)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "intercept_")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags  # only it calls this
+
+        inputs = InputTags(allow_nan=True, string=True, dict=True, sparse=True)
+        return Tags("regressor", TargetTags(True), regressor_tags=RegressorTags(), input_tags=inputs)
+
+    @classmethod
+    def _parameters(cls) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(cls).parameters)
+
+    def _options(self) -> LearnerOptions:
+        return LearnerOptions(**{f.name: getattr(self, f.name) for f in fields(LearnerOptions)})
+
+    def _start(self) -> Training:
+        lists = {name: getattr(self, name) for name in ("features", "ignore", "categorical", "terms")}
+        names: dict[str, Any] = {
+            name: (given,) if isinstance(given, str) else tuple(given or ())
+            for name, given in lists.items()
+        }
+        rules = Rules(self.target, timezone=self.timezone, target_range=self.target_range, **names)
+        return Training.start(rules, self._options())
+
+    def _learned(self) -> Training:
+        if self._training is None or not self._training.records_learned:
+            raise NotFitted("the model has learned nothing yet: call fit or partial_fit")
+        return self._training
+
+    def _fitted(self) -> Scorer:
+        if self._scorer is None:
+            training = self._learned()
+            schema = training.encoder.catalog.schema()
+            self._scorer = Scorer(training.learner.model(self._horizon), schema)
+        return self._scorer
+
+    def _clean_batch(self, X: Any, y: Any) -> Batch | None:
+        """Arrays like the last, with no gap or bad value, are a batch as they stand."""
+        names = self._plain_names
+        if names is None or not isinstance(X, np.ndarray) or X.dtype.kind not in "iuf":
+            return None
+        y = np.asarray(y)
+        if y.ndim != 1 or y.dtype.kind not in "iuf" or X.shape != (len(y), len(names)):
+            return None
+        x, y = X.astype(np.float64, copy=False), y.astype(np.float64, copy=False)
+        # One product is the quickest test of every value: a NaN or a huge one fails it.
+        cells = x.ravel("K")
+        return Batch(names, x, y) if np.vdot(cells, cells) + np.vdot(y, y) < MAX_MAGNITUDE else None
+
+
+def _encode(training: Training, X: Any, y: Any, sample_weight: Any) -> Encoded:
+    catalog = training.encoder.catalog
+    names = array_names(catalog.schema())
+    # A flat list beside a single target is one row.
+    array = as_array(X, len(names) if names else 2 if np.size(y) == 1 else 1)
+    tables = named_tables(X, catalog.selection) if array is None else [array_table(array, names)]
+    rows = sum(len(table.origins) for table in tables)
+    if y is not None:
+        tables = _with_column(tables, catalog.rules.target, _vector(y, rows, "y"))
+    weight_column = None if sample_weight is None else WEIGHT_COLUMN
+    if weight_column:
+        tables = _with_column(tables, weight_column, _vector(sample_weight, rows, "sample_weight"))
+    return training.encoder.for_learning(tables or [Table({}, np.arange(0))], weight_column)
+
+
+def _vector(values: Any, rows: int, name: str) -> Floats:
+    vector = np.asarray(values, np.float64)
+    if vector.size != rows:
+        raise ValueError(f"X has {rows} rows, but {name} has {vector.size} values")
+    return vector.ravel()
+
+
+def _with_column(tables: list[Table], name: str, values: Floats) -> list[Table]:
+    """It replaces a column of that name, in any spelling, which would leak the target."""
+    return [
+        replace(
+            table,
+            columns={key: cells for key, cells in table.columns.items() if fold(key) != fold(name)}
+            | {name: values[table.origins]},
+        )
+        for table in tables
+    ]
+
+
+def _admit(training: Training, encoded: Encoded) -> None:
+    rejected = Counter(str(reject.reason) for reject in encoded.rejects)
+    training.apply(Update(usage=encoded.usage, rejected=rejected))
+    if encoded.rejects:
+        row, _, detail = min(encoded.rejects)
+        message = f"{len(encoded.rejects)} rows were not learned, such as row {row}: {detail}"
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,125 @@
+"""The columns that a model has: their spelling, their roles, and a bound on their number."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from streamlr.batch import Mask, Scalar
+from streamlr.features.cells import Cells
+from streamlr.features.schema import CATEGORY, LENGTH, NUMBER, VOTES_TO_SETTLE, Profile, Schema
+from streamlr.features.selection import Selection, fold
+from streamlr.features.values import role_of
+
+MAX_COLUMNS = 4096
+# A name that few records have had may be junk. Some get in on trust, and the others wait.
+SIGHTINGS_TO_PROVE = 8
+MAX_UNPROVEN = 16
+MAX_WAITING = 50_000
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The columns of some learned records. Each profile counts only those records."""
+
+    records: int = 0
+    columns: dict[str, Profile] = field(default_factory=dict)
+
+
+class Catalog:
+    def __init__(self, schema: Schema) -> None:
+        self.rules = schema.rules
+        self.selection = Selection(schema.rules)
+        self.columns = dict(schema.columns)
+        self.records = schema.records
+        self._named = [*self.selection.labels, *self.selection.term_inputs]
+        self._waiting: Counter[str] = Counter()
+        self._index_spellings()
+
+    def schema(self) -> Schema:
+        return Schema(self.rules, dict(self.columns), self.records)
+
+    def is_number(self, written: str) -> bool:
+        """Whether a reader may parse this column as numbers, with no loss."""
+        name = written if written in self.columns else self._spellings.get(fold(written), "")
+        if profile := self.columns.get(name):
+            return profile.role == NUMBER and not profile.votes_wanted
+        return name in self.selection.labels
+
+    def resolve(self, written: Collection[str], new_spellings: dict[str, str]) -> dict[str, str]:
+        """Map our names to one record's. `KM` is `km`, unless the record has both."""
+        names: dict[str, str] = {}
+        for spelling in written:
+            name = spelling
+            if spelling not in self.columns and spelling not in self._named:
+                key = fold(spelling)
+                usual = self._spellings.get(key) or new_spellings.setdefault(key, spelling.strip())
+                if usual not in written and usual not in names:
+                    name = usual
+            names[name] = spelling
+        return names
+
+    def observe(self, columns: dict[str, Cells], usable: Mask) -> None:
+        """Admit new columns, and let the values of unsettled ones vote."""
+        new = [name for name in columns if name not in self.columns]
+        room = MAX_COLUMNS - (len(columns) - len(new))
+        candidates = {name: columns[name] for name in new if self.selection.is_input(name)}
+        admitted = set(self._admit(candidates, usable)[:room]) if candidates else set()
+        for name, cells in columns.items():
+            profile = self.columns.get(name, Profile({}) if name in admitted else None)
+            if profile and profile.votes_wanted:
+                values = islice(cells.present(usable), profile.votes_wanted)
+                votes = Counter(profile.votes) + self._votes(name, values)
+                self.columns[name] = Profile(dict(votes), profile.seen, profile.last_seen)
+        if admitted:
+            self._index_spellings()
+
+    def absorb(self, usage: Usage) -> list[str]:
+        """Count learned records. Returns the stale columns that had to make room."""
+        self.records += usage.records
+        known = len(self.columns)
+        for name, theirs in usage.columns.items():
+            ours = self.columns.get(name, Profile({}))
+            votes = theirs.votes if theirs.votes_wanted < ours.votes_wanted else ours.votes
+            self.columns[name] = Profile(votes, ours.seen + theirs.seen, self.records)
+        retired = []
+        if len(self.columns) > MAX_COLUMNS:
+            # Room for many at once, since sorting is dear and junk keeps coming.
+            stale = sorted(self.columns.keys() - usage.columns.keys(), key=self._worth)
+            retired = stale[: len(self.columns) - MAX_COLUMNS * 7 // 8]
+            for name in retired:
+                del self.columns[name]
+        if retired or len(self.columns) != known:
+            self._index_spellings()
+        return retired
+
+    def _admit(self, candidates: dict[str, Cells], usable: Mask) -> list[str]:
+        if len(self._waiting) > MAX_WAITING:
+            self._waiting.clear()
+        for name, cells in candidates.items():
+            self._waiting[name] += len(list(islice(cells.present(usable), SIGHTINGS_TO_PROVE)))
+        # A name that every record has had is proven, however few they are.
+        proof = min(SIGHTINGS_TO_PROVE, self.records + int(usable.sum()))
+        unproven = sum(
+            profile.seen < min(SIGHTINGS_TO_PROVE, self.records)
+            for profile in self.columns.values()
+        )
+        sighted = [name for name in candidates if self._waiting[name]]
+        sighted.sort(key=self._waiting.__getitem__, reverse=True)
+        proven = sum(self._waiting[name] >= proof for name in sighted)
+        return sighted[: proven + max(0, MAX_UNPROVEN - unproven)]
+
+    def _votes(self, name: str, values: Iterable[Scalar]) -> Counter[str]:
+        if name.endswith(LENGTH):
+            return Counter(str(value).removesuffix(".0") for value in values)
+        if self.selection.is_categorical(name):
+            return Counter({CATEGORY: VOTES_TO_SETTLE})
+        return Counter(filter(None, map(role_of, values)))
+
+    def _worth(self, name: str) -> tuple[float, str]:
+        profile = self.columns[name]
+        return profile.seen / (1 + self.records - profile.last_seen), name
+
+    def _index_spellings(self) -> None:
+        # Reversed, so that the first of two spellings wins.
+        self._spellings = {fold(name): name for name in reversed([*self._named, *self.columns])}

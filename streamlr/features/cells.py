@@ -1,0 +1,85 @@
+"""One column's cells, gathered from tables that each hold some of a batch's rows."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+from heapq import merge
+from operator import itemgetter
+
+import numpy as np
+
+from streamlr.batch import Column, Floats, Ints, Mask, Scalar
+from streamlr.features.values import level_of, number_of, role_of
+
+
+class Cells:
+    def __init__(self) -> None:
+        self._parts: list[tuple[Ints, Column]] = []
+        # Records of odd shapes come one by one. They share a part, to be read in one pass.
+        self._stray_rows: list[int] = []
+        self._strays: list[Scalar] = []
+
+    def add(self, rows: Ints, values: Column) -> None:
+        """`rows` rise, and give each value's place in the batch."""
+        if len(values) > 16:
+            self._parts.append((rows, values))
+        else:
+            self._stray_rows += rows.tolist()
+            self._strays += values.tolist() if isinstance(values, np.ndarray) else values
+
+    def numbers(self, out: Floats, zone: tzinfo) -> None:
+        parts = self._all_parts()
+        if len(parts) == 1 and len(parts[0][0]) == len(out) and not self._strays:
+            out[:] = _numbers(parts[0][1], zone)
+            return
+        out[:] = np.nan
+        for rows, values in parts:
+            out[rows] = _numbers(values, zone)
+
+    def levels(self, size: int) -> tuple[list[str], Ints]:
+        known: dict[str | None, int] = {None: -1}
+        codes = np.full(size, -1, np.intp)
+        for rows, values in self._all_parts():
+            cells = values.tolist() if isinstance(values, np.ndarray) else values
+            code_of = {
+                cell: known.setdefault(level_of(cell), len(known) - 1)
+                for cell in dict.fromkeys(cells)
+            }
+            codes[rows] = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+        return [level for level in known if level is not None], codes
+
+    def present(self, usable: Mask) -> Iterator[Scalar]:
+        """The values of the usable rows that are not missing, in row order."""
+        runs = [_present(rows, values) for rows, values in self._parts]
+        strays = sorted(zip(self._stray_rows, self._strays, strict=True), key=itemgetter(0))
+        for row, value in merge(*runs, strays, key=itemgetter(0)):
+            if usable[row] and role_of(value):
+                yield value
+
+    def at(self, row: int) -> Scalar:
+        for rows, values in self._parts:
+            place = int(np.searchsorted(rows, row))
+            if place < len(rows) and rows[place] == row:
+                return values.item(place) if isinstance(values, np.ndarray) else values[place]
+        return self._strays[self._stray_rows.index(row)]
+
+    def _all_parts(self) -> list[tuple[Ints, Column]]:
+        if not self._strays:
+            return self._parts
+        return [*self._parts, (np.array(self._stray_rows), self._strays)]
+
+
+def _numbers(values: Column, zone: tzinfo) -> Floats:
+    try:
+        return np.asarray(values, np.float64)
+    except (ValueError, TypeError, OverflowError):
+        return np.array([number_of(value, zone) for value in values])
+
+
+def _present(rows: Ints, values: Column) -> Iterator[tuple[int, Scalar]]:
+    """Quick on a column that is always empty, which is asked for its votes in every batch."""
+    if isinstance(values, np.ndarray):
+        known = ~np.isnan(values)
+        return zip(rows[known].tolist(), values[known].tolist(), strict=True)
+    if not any(map(role_of, set(values))):
+        return iter(())
+    return zip(rows.tolist(), values, strict=True)

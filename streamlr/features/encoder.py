@@ -1,0 +1,158 @@
+"""Tables to batches. Trainer and predictor go through the same steps, so they cannot disagree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from streamlr.batch import Batch, Category, Floats, Ints, Mask, Table
+from streamlr.errors import Reason, Reject, SettingsError
+from streamlr.features.catalog import Catalog, Usage
+from streamlr.features.schema import CATEGORY, LENGTH, Profile, Schema
+from streamlr.features.sheet import Sheet, interleave
+from streamlr.features.terms import Term
+from streamlr.features.values import MAX_MAGNITUDE
+
+
+@dataclass(frozen=True)
+class Encoded:
+    batch: Batch  # the usable rows
+    origins: Ints
+    rejects: list[Reject]
+    usage: Usage = field(default_factory=Usage)
+
+
+class Encoder:
+    def __init__(self, schema: Schema) -> None:
+        self.catalog = Catalog(schema)
+        self._rules = schema.rules
+        self._required = schema.required
+        name = schema.rules.timezone
+        try:
+            self._zone = UTC if name == "UTC" else ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise SettingsError(f"--timezone: {name!r} is not a name like Europe/Paris") from None
+
+    def for_learning(self, tables: Sequence[Table], weight_column: str | None = None) -> Encoded:
+        sheet = Sheet(tables, self.catalog, self._zone)
+        y, weights = self._targets(sheet), None
+        if weight_column := weight_column or self._rules.sample_weight:
+            weights = _weights(sheet, weight_column)
+            sheet.columns.pop(weight_column, None)
+        self.catalog.observe(sheet.columns, sheet.usable)
+        batch, present = self._features(sheet, y, weights)
+        used = {
+            name: Profile(self.catalog.columns[name].votes, seen)
+            for name, mask in present.items()
+            if (seen := len(batch) if mask is None else int(np.count_nonzero(mask & sheet.usable)))
+        }
+        return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects, Usage(len(batch), used))
+
+    def for_predicting(self, tables: Sequence[Table]) -> Encoded:
+        sheet = Sheet(tables, self.catalog, self._zone, self._required)
+        batch, _ = self._features(sheet, np.full(sheet.size, np.nan), None)
+        return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects)
+
+    def _targets(self, sheet: Sheet) -> Floats:
+        name = self._rules.target
+        y = sheet.numbers(name, Reason.BAD_TARGET)
+        missing = np.flatnonzero(np.isnan(y))
+        sheet.reject(missing, Reason.MISSING_TARGET, f"no value for the target {name!r}")
+        if self._rules.target_range:
+            low, high = self._rules.target_range
+            outside = np.flatnonzero((y < low) | (y > high))
+            sheet.reject(
+                outside,
+                Reason.TARGET_RANGE,
+                lambda row: f"{name!r} is {y[row]:g}, outside --target-range {low:g},{high:g}",
+            )
+        return y
+
+    def _features(
+        self, sheet: Sheet, y: Floats, weights: Floats | None
+    ) -> tuple[Batch, dict[str, Mask | None]]:
+        """The usable rows, and for each input the rows that have it (None for all)."""
+        selection = self.catalog.selection
+        numeric, categories = [], []
+        present: dict[str, Mask | None] = {}
+        for name, profile in self.catalog.columns.items():
+            if name not in sheet.columns:
+                continue
+            if name.endswith(LENGTH):
+                present[name] = _check_length(sheet, name, int(profile.role))
+            elif not selection.is_feature(name):
+                present[name] = _has_value(sheet.feature(name))
+            elif profile.role == CATEGORY:
+                categories.append(sheet.category(name))
+                present[name] = _has_value(categories[-1])
+            else:
+                numeric.append(name)
+        x = sheet.matrix(numeric)
+        gaps = np.isnan(x)
+        for name, gap, any_gap in zip(numeric, gaps.T, gaps.any(axis=0).tolist(), strict=True):
+            present[name] = ~gap if any_gap else None
+
+        derived = {term.name: _evaluate(term, sheet) for term in selection.terms}
+        categories += [value for value in derived.values() if isinstance(value, Category)]
+        numbers = {name: value for name, value in derived.items() if isinstance(value, np.ndarray)}
+        if numbers:
+            x = np.vstack([x.T, *numbers.values()]).T
+        batch = Batch((*numeric, *numbers), x, y, tuple(categories), weights)
+        return batch.take(sheet.usable) if sheet.rejects else batch, present
+
+
+def blocks(tables: Sequence[Table], size: int) -> Iterator[Sequence[Table]]:
+    """Runs of at most `size` rows, in order. This bounds the arrays that encoding makes."""
+    total = sum(len(table.origins) for table in tables)
+    if total <= size:
+        yield from [tables] if total else []
+        return
+    _, places = interleave(tables)
+    for start in range(0, total, size):
+        cuts = (slice(*np.searchsorted(rows, [start, start + size])) for rows in places)
+        yield [
+            Table({name: cells[cut] for name, cells in table.columns.items()}, table.origins[cut])
+            for table, cut in zip(tables, cuts, strict=True)
+            if cut.start < cut.stop
+        ]
+
+
+def _weights(sheet: Sheet, name: str) -> Floats:
+    weights = sheet.numbers(name, Reason.BAD_WEIGHT)
+    bad = np.flatnonzero(~(weights >= 0))
+    sheet.reject(bad, Reason.BAD_WEIGHT, f"the sample weight {name!r} is missing or negative")
+    return weights
+
+
+def _has_value(feature: Floats | Category) -> Mask:
+    return feature.codes >= 0 if isinstance(feature, Category) else ~np.isnan(feature)
+
+
+def _check_length(sheet: Sheet, name: str, usual: int) -> Mask:
+    lengths = sheet.numbers(name)
+    present = _has_value(lengths)
+    array = name.removesuffix(LENGTH)
+    advice = "send null for a missing item" if array == "features" else "see --ignore"
+    sheet.reject(
+        np.flatnonzero(present & (lengths != usual)),
+        Reason.ARRAY_LENGTH,
+        lambda row: f"{array!r} has {lengths[row]:g} items, not {usual} ({advice})",
+    )
+    return present
+
+
+def _evaluate(term: Term, sheet: Sheet) -> Floats | Category:
+    result = term.evaluate(sheet)
+    values = result.values if isinstance(result, Category) else result
+    if values is None:
+        return result
+    undefined = np.flatnonzero(np.abs(values) > MAX_MAGNITUDE)
+    sheet.reject(undefined, Reason.BAD_FEATURE, f"the term {term.name} is undefined or too large")
+    if isinstance(result, Category):
+        gaps = np.isnan(values)
+        return replace(
+            result, codes=np.where(gaps, -1, result.codes), values=np.where(gaps, 0.0, values)
+        )
+    return result

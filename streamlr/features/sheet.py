@@ -1,0 +1,85 @@
+"""The rows of one batch while they are being read, with the first fault of each."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+
+import numpy as np
+
+from streamlr.batch import Category, Floats, Ints, Mask, Table
+from streamlr.errors import Reason, Reject
+from streamlr.features.catalog import Catalog
+from streamlr.features.cells import Cells
+from streamlr.features.schema import CATEGORY
+from streamlr.features.values import MAX_MAGNITUDE, role_of
+
+
+class Sheet:
+    def __init__(
+        self, tables: Sequence[Table], catalog: Catalog, zone: tzinfo, required: Sequence[str] = ()
+    ) -> None:
+        self.origins, places = interleave(tables)
+        self.size = len(self.origins)
+        self.zone = zone
+        self.usable: Mask = np.ones(self.size, np.bool_)
+        self.rejects: list[Reject] = []
+        self.columns: dict[str, Cells] = defaultdict(Cells)
+        self._catalog = catalog
+        new_spellings: dict[str, str] = {}
+        for table, rows in zip(tables, places, strict=True):
+            names = catalog.resolve(table.columns, new_spellings)
+            for name, spelling in names.items():
+                self.columns[name].add(rows, table.columns[spelling])
+            if absent := [name for name in required if name not in names]:
+                listed = ", ".join(map(repr, absent[:10]))
+                detail = f"{listed} must be given: every training record had it (null will do)"
+                self.reject(rows, Reason.MISSING_FEATURE, detail)
+
+    def reject(self, rows: Ints, reason: Reason, detail: str | Callable[[int], str]) -> None:
+        for row in rows[self.usable[rows]].tolist():
+            text = detail if isinstance(detail, str) else detail(row)
+            self.rejects.append(Reject(int(self.origins[row]), reason, text))
+        self.usable[rows] = False
+
+    def matrix(self, names: Sequence[str], reason: Reason = Reason.BAD_FEATURE) -> Floats:
+        """Some columns as numbers. A row with one that is unreadable or too large is rejected."""
+        x = np.empty((self.size, len(names)), order="F")
+        for place, name in enumerate(names):
+            self.columns.get(name, Cells()).numbers(x[:, place], self.zone)
+        if x.size and not (x.min() >= -MAX_MAGNITUDE and x.max() <= MAX_MAGNITUDE):
+            wild = np.abs(x) > MAX_MAGNITUDE
+            for place in np.flatnonzero(wild.any(axis=0)):
+                self._reject_numbers(np.flatnonzero(wild[:, place]), names[place], reason)
+        return x
+
+    def numbers(self, name: str, reason: Reason = Reason.BAD_FEATURE) -> Floats:
+        return self.matrix([name], reason)[:, 0]
+
+    def category(self, name: str) -> Category:
+        return Category(name, *self.columns.get(name, Cells()).levels(self.size))
+
+    def feature(self, name: str) -> Floats | Category:
+        profile = self._catalog.columns.get(name)
+        return self.category(name) if profile and profile.role == CATEGORY else self.numbers(name)
+
+    def _reject_numbers(self, rows: Ints, name: str, reason: Reason) -> None:
+        def detail(row: int) -> str:
+            cell = self.columns[name].at(row)
+            if role_of(cell) != CATEGORY:
+                return f"{name!r} is {cell!r:.40}, beyond the limit of ±{MAX_MAGNITUDE:g}"
+            advice = " (for a category, train with --categorical)" * (reason is Reason.BAD_FEATURE)
+            return f"{name!r} is {cell!r:.40}, not a number{advice}"
+
+        self.reject(rows, reason, detail)
+
+
+def interleave(tables: Sequence[Table]) -> tuple[Ints, list[Ints]]:
+    """The origins of all rows in their first order, and where each table's rows go in it."""
+    if len(tables) == 1:
+        return tables[0].origins, [np.arange(len(tables[0].origins))]
+    origins = np.concatenate([table.origins for table in tables])
+    order = np.argsort(origins, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    ends = np.cumsum([len(table.origins) for table in tables])
+    return origins[order], np.split(places, ends[:-1])
