@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from streamlr.errors import Reason, SettingsError, SourceError, StreamlrError, Unavailable
@@ -47,7 +48,9 @@ class DeadLetters:
     def __init__(self, connection: Connection, topic: str) -> None:
         require_topic(connection, topic, "Create it before naming it in --dead-letter-topic.")
         self._topic = topic
-        self._producer = client_for(connection).producer(connection, topic)
+        self._open_producer = partial(client_for(connection).producer, connection, topic)
+        self._producer = self._open_producer()
+        self._producer_failed = False
         self._failed: deque[Letter] = deque()  # the producer holds all other unwritten letters
         self._queued_bytes = 0
 
@@ -87,6 +90,10 @@ class DeadLetters:
 
     def _retry(self) -> None:
         """Send a refused letter alone, so that another refusal is its own. Others go together."""
+        if self._producer_failed:  # after one failure, kafka-python's fails everything alike
+            spent, self._producer = self._producer, self._open_producer()
+            self._producer_failed = False
+            spent.close()
         if self._failed[0].refusals:
             self._post(self._failed[0])
             self._failed.popleft()
@@ -103,5 +110,6 @@ class DeadLetters:
             letter.failure = failure
             letter.refusals += isinstance(failure, Refused)
             self._failed.append(letter)
+            self._producer_failed = True
 
         self._producer.send(*letter.form(), keep)

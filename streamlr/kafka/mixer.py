@@ -66,7 +66,10 @@ class Mixer:
     def crowding(self, unfetched: Ints, receiving: int | None) -> Mask:
         """The partitions worth pausing. A pause has the client drop what it fetched ahead."""
         shares = self._shares(unfetched)
-        limits = shares * (2 - shares)  # twice a small share, and never the whole window
+        has_room = self._bytes.sum() < WINDOW_BYTES * 3 / 4
+        limits = shares * (2 - shares) if has_room else shares  # up to twice a small share
+        # Among many equal partitions, one run is already more than a share.
+        limits = np.maximum(limits, shares / shares.max() / 8)
         if receiving is not None:  # let its run finish
             limits[receiving] = max(limits[receiving], 0.25)
         return self._bytes > WINDOW_BYTES * limits

@@ -109,8 +109,8 @@ class KafkaSource:
 
     def _reopen(self) -> None:
         self._close_feed()
-        if self._watcher.surveyed_at < self._closed_at or self._watcher.problem:
-            time.sleep(IDLE_SECONDS)  # an older survey could end before what has been read
+        # An older survey could end before what has been read.
+        if not self._watcher.surveyed_since(self._closed_at, IDLE_SECONDS):
             return
         survey = self._watcher.survey
         unread = sum(self._survey.ends.values()) - sum(self._position.offsets.values())
@@ -124,7 +124,8 @@ class KafkaSource:
         try:
             self._feed = self._open_feed()
         except Unavailable as error:
-            log.debug("The next read will try again: %s", error)
+            log.debug("Trying again after the next survey: %s", error)
+            self._closed_at = time.monotonic()
 
     def _deliver(self) -> Delivery:
         values, message = self._feed.take()

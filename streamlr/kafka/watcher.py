@@ -6,6 +6,7 @@ It also makes the commits for lag tools. No other thread touches its admin clien
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 
 from streamlr.errors import StreamlrError, Unavailable
@@ -15,7 +16,7 @@ from streamlr.kafka.connection import Connection
 from streamlr.kafka.options import TopicOptions
 from streamlr.kafka.topics import Survey
 
-SURVEY_SECONDS = 2.0
+SURVEY_SECONDS = 3.0
 RETRY_SECONDS = 0.5
 GRACE_SECONDS = 10.0  # a broker that is starting may briefly deny a login or a topic
 CLOSE_SECONDS = 3.0
@@ -27,28 +28,31 @@ class Watcher:
     def __init__(self, connection: Connection, options: TopicOptions, survey: Survey) -> None:
         # Each time is taken before its request and set after its answer: the answer is newer.
         self.info = survey.info
-        self.described_at = self.surveyed_at = time.monotonic()
+        self.described_at = self._surveyed_at = time.monotonic()
         self.survey = survey
         self.problem: str | None = None
         self.fatal: Exception | None = None
         self._connection = connection
         self._options = options
+        self._survey_wanted_after = 0.0
         self._denied_since: float | None = None
         self._to_commit: dict[int, int] = {}
         self._committed: dict[int, int] = {}
-        self._commit_failing = False
+        self._commit_failed_at: float | None = None
         self._wake = threading.Event()
-        self._described = threading.Condition()
+        self._news = threading.Condition()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="kafka-watcher", daemon=True)
         self._thread.start()
 
     def described_since(self, moment: float, wait_seconds: float) -> bool:
-        """Whether `info` is newer than `moment`. If it is not, ask again at once."""
-        if self.described_at < moment:
-            self._wake.set()
-        with self._described:
-            return self._described.wait_for(lambda: self.described_at >= moment, wait_seconds)
+        """Whether `info` is newer than `moment`. If it is not, ask again at once and wait."""
+        return self._wait_for(lambda: self.described_at >= moment, wait_seconds)
+
+    def surveyed_since(self, moment: float, wait_seconds: float) -> bool:
+        """The same for `survey`."""
+        self._survey_wanted_after = moment
+        return self._wait_for(lambda: self._surveyed_at >= moment, wait_seconds)
 
     def commit(self, offsets: dict[int, int]) -> None:
         self._to_commit = offsets
@@ -58,6 +62,16 @@ class Watcher:
         self._closed.set()
         self._wake.set()
         self._thread.join(0 if self.problem else CLOSE_SECONDS)
+
+    def _wait_for(self, is_fresh: Callable[[], bool], seconds: float) -> bool:
+        if not is_fresh():
+            self._wake.set()
+        with self._news:
+            return self._news.wait_for(is_fresh, seconds)
+
+    def _announce(self) -> None:
+        with self._news:
+            self._news.notify_all()
 
     def _run(self) -> None:
         while True:
@@ -74,20 +88,22 @@ class Watcher:
         while not self._closed.is_set():
             self._wake.clear()
             self._look(admin)
-            self._commit(admin)
+            if self._commit_failed_at is None or self._commit_failed_at < self._surveyed_at:
+                self._commit(admin)
             if not self._closed.is_set():
-                self._wake.wait(self.surveyed_at + SURVEY_SECONDS - time.monotonic())
+                self._wake.wait(self._surveyed_at + SURVEY_SECONDS - time.monotonic())
         self._commit(admin)
 
     def _look(self, admin: Admin) -> None:
         now = time.monotonic()
         self.info = topics.describe(admin, self._options.topic)
-        with self._described:
-            self.described_at = now
-            self._described.notify_all()
-        if self.problem or now >= self.surveyed_at + SURVEY_SECONDS:
+        self.described_at = now
+        self._announce()
+        is_due = self._surveyed_at < max(now - SURVEY_SECONDS, self._survey_wanted_after)
+        if is_due or self.problem:
             self.survey = topics.survey(admin, self._options.topic, self.info)
-            self.surveyed_at = now
+            self._surveyed_at = now
+            self._announce()
         if self.problem:
             log.info("Kafka is back")
         self.problem = self._denied_since = None
@@ -110,8 +126,8 @@ class Watcher:
         try:
             admin.commit(group, self._options.topic, offsets)
         except StreamlrError as error:
-            if not self._commit_failing:
+            if self._commit_failed_at is None:
                 log.warning("Lag tools will not see progress under group %r: %s", group, error)
-            self._commit_failing = True
+            self._commit_failed_at = time.monotonic()
         else:
-            self._committed, self._commit_failing = offsets, False
+            self._committed, self._commit_failed_at = offsets, None

@@ -9,6 +9,7 @@ import pytest
 from streamlr.errors import SettingsError, SourceError
 from streamlr.kafka import mixer
 from streamlr.kafka.connection import Connection
+from streamlr.kafka.writer import TopicWriter
 from streamlr.source import FilePosition, Message, Progress, TopicPosition
 from tests.broker.cluster import free_ports
 from tests.kafka.reading import Reading, numbered, read_all, wait_until
@@ -41,6 +42,19 @@ def test_messages_arrive_whole_and_can_be_located(kafka, connection):
     assert len(found) == 5
     assert found[f"{topic}[1]@1"] == Message(1, 1, b"k", None, headers)
     assert found[f"{topic}[1]@2"].value == b""
+
+
+def test_librdkafka_passes_a_header_name_that_is_not_text(kafka):
+    class NotText(str):
+        def encode(self, *_):
+            return b"\xff\xfe"
+
+    topic = kafka.create_topic()
+    with TopicWriter(Connection(kafka.address, "kafka-python"), topic) as out:
+        out.send(b"value", headers=[(NotText("??"), b"")])
+    assert read_all(Connection(kafka.address, "librdkafka"), topic).values == [b"value"]
+    with pytest.raises(SourceError, match="--kafka-client librdkafka"):
+        read_all(Connection(kafka.address, "kafka-python"), topic)
 
 
 def test_other_progress_is_kept(kafka, connection):

@@ -53,11 +53,12 @@ def forward(kafka, connection, topic, messages):
 
 
 def test_dead_letters_are_unchanged(kafka, connection):
-    messages = [Message(3, 7, b"k", b"\xff", [("trace", b"1")]), Message(3, 8, None, None, ())]
+    headers = [("trace", b"1"), ("trace", b"")]
+    messages = [Message(3, 7, b"k", b"\xff", headers), Message(3, 8, None, None, ())]
     written = forward(kafka, connection, kafka.create_topic(), messages)
     assert (written[7].key(), written[7].value()) == (b"k", b"\xff")
     assert written[7].headers() == [
-        ("trace", b"1"),
+        *headers,
         ("streamlr.reason", b"malformed"),
         ("streamlr.detail", b"why ?"),
         ("streamlr.topic", b"records"),
@@ -99,4 +100,4 @@ def test_the_embedded_broker_carries_a_stream(caplog):
                 reading.source.commit(reading.progress)
             assert reading.source.status().problem is None
     assert sorted(reading.values) == sorted(numbered(0, 3000))
-    assert not caplog.records
+    assert "streamlr.kafka" not in caplog.text

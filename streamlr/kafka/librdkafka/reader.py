@@ -1,0 +1,84 @@
+"""Reading assigned partitions through librdkafka."""
+
+from collections.abc import Collection, Iterable
+from itertools import filterfalse, groupby
+
+import confluent_kafka as ck
+from confluent_kafka import KafkaError, TopicPartition
+
+from streamlr.errors import SourceError
+from streamlr.kafka.client import Native, Run
+from streamlr.kafka.connection import Connection
+from streamlr.kafka.librdkafka.config import consumer_config, topic_partitions
+from streamlr.source import Message
+
+OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
+UNREADABLE = {
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._BAD_MSG,
+    KafkaError._FATAL,
+    KafkaError._NOT_IMPLEMENTED,
+    KafkaError.INVALID_MSG,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+}
+
+
+class Reader:
+    def __init__(
+        self, connection: Connection, topic: str, group: str, offsets: dict[int, int]
+    ) -> None:
+        self.out_of_range = False
+        self._topic = topic
+        self._ends_reached: dict[int, int] = {}
+        self._consumer = ck.Consumer(consumer_config(connection, group))
+        self._consumer.assign(topic_partitions(topic, offsets))
+
+    def poll(self, wanted: int, seconds: float) -> list[Run]:
+        messages: list[Native] = self._consumer.consume(wanted, seconds)
+        if any(map(ck.Message.error, messages)):
+            for event in filter(ck.Message.error, messages):
+                self._note(event)
+            messages = list(filterfalse(ck.Message.error, messages))
+        runs = []
+        for _, group in groupby(messages, ck.Message.partition):
+            run: list[Native] = list(group)
+            runs.append(Run(run[0].partition(), run, sum(map(len, run))))
+        return runs
+
+    def _note(self, event: Native) -> None:
+        """librdkafka retries after any error that is not named here."""
+        error = event.error()
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._ends_reached[event.partition()] = event.offset()
+        elif error.code() in OUT_OF_RANGE:
+            self.out_of_range = True
+        elif error.code() in UNREADABLE:
+            raise SourceError(f"Cannot read {self._topic}[{event.partition()}]: {error.str()}")
+
+    def position(self, partition: int) -> int:
+        (polled,) = self._consumer.position([TopicPartition(self._topic, partition)])
+        return max(polled.offset, self._ends_reached.get(partition, -1))
+
+    def pause(self, partitions: Collection[int]) -> None:
+        self._consumer.pause([TopicPartition(self._topic, p) for p in partitions])
+
+    def resume(self, partitions: Collection[int]) -> None:
+        self._consumer.resume([TopicPartition(self._topic, p) for p in partitions])
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def offset(self, message: Native) -> int:
+        return int(message.offset())
+
+    def values(self, messages: Iterable[Native]) -> Iterable[bytes | None]:
+        return map(ck.Message.value, messages)
+
+    def unpack(self, message: Native) -> Message:
+        try:
+            headers = message.headers() or ()
+        except (SystemError, UnicodeDecodeError):  # a header's name is not UTF-8
+            headers = ()
+        return Message(
+            message.partition(), message.offset(), message.key(), message.value(), headers
+        )
