@@ -6,10 +6,10 @@ import shutil
 import subprocess
 import time
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
-import requests
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
@@ -88,6 +88,11 @@ class Seaweed:
             for leftover in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
                 leftover.unlink()
 
+    def _make_bucket(self):
+        with closing(HTTPConnection(HOST, self.ports["filer.port"], timeout=5)) as filer:
+            filer.request("POST", f"/buckets/{BUCKET}/")
+            filer.getresponse().read()
+
     def _wait(self):
         client = S3Store(
             BUCKET,
@@ -97,11 +102,10 @@ class Seaweed:
             client_options={"allow_http": True},
             retry_config={"max_retries": 0},
         )
-        make_bucket = f"http://{HOST}:{self.ports['filer.port']}/buckets/{BUCKET}/"
         deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError, BaseError):
-                requests.post(make_bucket, timeout=5)
+                self._make_bucket()
                 # It answers within seconds, but a lock can hold up conditional writes for longer.
                 for name in (uuid.uuid4().hex, uuid.uuid4().hex):
                     client.put(name, b"ready", mode="create")
