@@ -4,7 +4,6 @@ import inspect
 import math
 import os
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, Literal, Self
@@ -190,7 +189,9 @@ class LinearRegression:
         from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags  # only it calls this
 
         inputs = InputTags(allow_nan=True, string=True, dict=True, sparse=True)
-        return Tags("regressor", TargetTags(True), regressor_tags=RegressorTags(), input_tags=inputs)
+        return Tags(
+            "regressor", TargetTags(True), regressor_tags=RegressorTags(), input_tags=inputs
+        )
 
     @classmethod
     def _parameters(cls) -> dict[str, inspect.Parameter]:
@@ -200,7 +201,9 @@ class LinearRegression:
         return LearnerOptions(**{f.name: getattr(self, f.name) for f in fields(LearnerOptions)})
 
     def _start(self) -> Training:
-        lists = {name: getattr(self, name) for name in ("features", "ignore", "categorical", "terms")}
+        lists = {
+            name: getattr(self, name) for name in ("features", "ignore", "categorical", "terms")
+        }
         names: dict[str, Any] = {
             name: (given,) if isinstance(given, str) else tuple(given or ())
             for name, given in lists.items()
@@ -269,8 +272,7 @@ def _with_column(tables: list[Table], name: str, values: Floats) -> list[Table]:
 
 
 def _admit(training: Training, encoded: Encoded) -> None:
-    rejected = Counter(str(reject.reason) for reject in encoded.rejects)
-    training.apply(Update(usage=encoded.usage, rejected=rejected))
+    training.apply(Update.counting(encoded))
     if encoded.rejects:
         row, _, detail = min(encoded.rejects)
         message = f"{len(encoded.rejects)} rows were not learned, such as row {row}: {detail}"

@@ -1,6 +1,5 @@
 """Predictions from one frozen model. Nothing here changes, so threads can share it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import mul
@@ -13,7 +12,7 @@ from streamlr.decode.objects import array_names, array_table, as_array, named_ta
 from streamlr.errors import BadRecord
 from streamlr.features.encoder import Encoder, blocks
 from streamlr.features.schema import CATEGORY, Schema
-from streamlr.features.values import level_of
+from streamlr.features.values import MAX_MAGNITUDE, level_of
 from streamlr.model import Model
 
 BLOCK_ROWS = 16_384
@@ -51,7 +50,7 @@ class Scorer:
                     if isinstance(features[name], dict | list):
                         raise TypeError
                     total += weights.get(level_of(features[name]) or "", 0.0)
-                if math.isfinite(total):
+                if abs(total) < MAX_MAGNITUDE:
                     return total
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass  # the encoder fills the gap, or says what is wrong
@@ -67,7 +66,7 @@ class Scorer:
             x = array.astype(np.float64, copy=False)
             with np.errstate(all="ignore"):
                 predictions = self.model.predict(Batch(names, x, np.empty(len(x))))
-            if np.isfinite(predictions).all():
+            if np.vdot(predictions, predictions) < MAX_MAGNITUDE:
                 return predictions
         return self._predict_tables([array_table(array, names)])
 

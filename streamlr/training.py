@@ -13,7 +13,7 @@ import numpy as np
 from streamlr.batch import Batch
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.features.catalog import Usage
-from streamlr.features.encoder import Encoder
+from streamlr.features.encoder import Encoded, Encoder
 from streamlr.features.schema import Rules, Schema
 from streamlr.learner import Learner
 from streamlr.learner.state import LearnerOptions
@@ -41,6 +41,12 @@ class Update:
     audit: Audit | None = None
     usage: Usage = field(default_factory=Usage)
     rejected: dict[str, int] = field(default_factory=dict)  # by reason
+
+    @classmethod
+    def counting(cls, encoded: Encoded) -> Self:
+        """The columns and rejects of some rows. It goes before the updates that learn them."""
+        reasons = Counter(str(reject.reason) for reject in encoded.rejects)
+        return cls(usage=encoded.usage, rejected=dict(reasons))
 
 
 class Training:
@@ -86,7 +92,7 @@ class Training:
             self.learner.state(),
             self.progress,
             self.records_learned,
-            {str(reason): count for reason, count in self.rejected.items()},
+            dict(self.rejected),
         )
 
 

@@ -25,12 +25,11 @@ def as_array(data: Any, width: int | None) -> NDArray[Any] | None:
         elif hasattr(data, "columns") or _is_records(data):
             return None
         else:
-            array = np.asarray(data)
-            data = array if array.dtype.kind in "biuf" else np.asarray(data, object)
+            data = _from_lists(data)
     if data.ndim == 1:
         data = data.reshape((1, -1) if len(data) and (width or 1) > 1 else (-1, width or 1))
     if data.ndim != 2:
-        raise ValueError(f"expected rows by features, not an array of shape {data.shape}")
+        raise BadRecord(Reason.NOT_A_RECORD, f"expected rows by features, not shape {data.shape}")
     result: NDArray[Any] = data
     return result
 
@@ -58,7 +57,9 @@ def array_table(array: NDArray[Any], names: Sequence[str] | None) -> Table:
         columns[WIDTH] = np.full(rows, float(width))
     elif width != len(names):
         listed = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
-        raise BadRecord(Reason.ARRAY_LENGTH, f"expected {len(names)} columns ({listed}), not {width}")
+        raise BadRecord(
+            Reason.ARRAY_LENGTH, f"expected {len(names)} columns ({listed}), not {width}"
+        )
     check_names(dict.fromkeys(names))
     columns.update(zip(names, map(_column, array.T), strict=True))
     return Table(columns, np.arange(rows))
@@ -76,6 +77,15 @@ def named_tables(data: Any, selection: Selection) -> list[Table]:
     return rows.tables()
 
 
+def _from_lists(data: Any) -> NDArray[Any]:
+    """Objects, since numpy would pad every cell to the longest text among them."""
+    array = np.asarray(data, object)
+    kinds = set(map(type, array.flat))
+    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        raise BadRecord(Reason.ARRAY_LENGTH, "the rows are not flat lists of one length")
+    return array.astype(np.float64) if kinds == {float} else array
+
+
 def _is_records(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return any(isinstance(row, dict) for row in data)
@@ -91,4 +101,6 @@ def _column(values: Any) -> Column:
     if array.dtype.kind == "M":  # as text, so that --timezone applies to times without a zone
         zone = "Z" if getattr(values.dtype, "time_zone", None) else ""
         return [text if text == "NaT" else text + zone for text in np.datetime_as_string(array)]
+    if not {dict, list}.isdisjoint(map(type, array)):
+        raise BadRecord(Reason.BAD_FEATURE, "a cell of an array or frame holds a list or a dict")
     return list(array.tolist())

@@ -6,7 +6,7 @@ that does not fit is left, alone, to the general path.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, count
 from operator import attrgetter
 from typing import Any
@@ -37,7 +37,7 @@ class Template:
             and (wrapper or not selection.is_feature(key))
         }
         self._root = Node(samples, unread)
-        self._decode = msgspec.json.Decoder(self._root.struct).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._root.struct).decode
         # Flattening a record of column numbers tells which name each column has.
         self._columns = flatten(self._root.skeleton(count()), selection)
 
@@ -69,8 +69,10 @@ class Node:
 
     def __init__(self, samples: list[Any], unread: frozenset[str] | set[str] = frozenset()) -> None:
         self._is_array = isinstance(samples[0], list)
-        objects = [dict(enumerate(sample)) for sample in samples] if self._is_array else samples
-        keys = list(objects[0]) if self._is_array else _usual_keys(objects)
+        objects: list[Any] = (
+            [dict(enumerate(sample)) for sample in samples] if self._is_array else samples
+        )
+        keys: list[Any] = list(objects[0]) if self._is_array else _usual_keys(objects)
         self._fields: dict[str, tuple[Any, Node | type]] = {}
         declared: list[Any] = []
         for key in keys:
@@ -85,7 +87,7 @@ class Node:
             else:
                 default = [] if self._is_array else [None]
                 declared.append((name, float | None if kind is float else Scalar, *default))
-        self.struct = msgspec.defstruct(
+        self.struct: type = msgspec.defstruct(
             "Fields",
             declared,
             rename=None if self._is_array else {f"f{n}": key for n, key in enumerate(keys)},
@@ -129,7 +131,7 @@ class Node:
                 yield next(numbers) if kind is float else self._cells[name]
                 self._cells[name] = []
 
-    def _flat_numbers(self, structs: list[Any]) -> Iterator[float | None]:
+    def _flat_numbers(self, structs: list[Any]) -> Iterator[Any]:
         if self._only_numbers or not self._numbers:
             return chain.from_iterable(map(msgspec.structs.astuple, structs))
         values = map(attrgetter(*self._numbers), structs)

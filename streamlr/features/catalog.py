@@ -24,6 +24,7 @@ class Usage:
 
     records: int = 0
     columns: dict[str, Profile] = field(default_factory=dict)
+    missing_values: int = 0
 
 
 class Catalog:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC
+from typing import Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -22,6 +23,10 @@ class Encoded:
     origins: Ints
     rejects: list[Reject]
     usage: Usage = field(default_factory=Usage)
+
+    @classmethod
+    def of_rejects(cls, rejects: list[Reject]) -> Self:
+        return cls(Batch((), np.empty((0, 0)), np.empty(0)), np.arange(0), rejects)
 
 
 class Encoder:
@@ -48,7 +53,10 @@ class Encoder:
             for name, mask in present.items()
             if (seen := len(batch) if mask is None else int(np.count_nonzero(mask & sheet.usable)))
         }
-        return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects, Usage(len(batch), used))
+        inputs = [name for name in self.catalog.columns if not name.endswith(LENGTH)]
+        missing = sum(len(batch) - (used[name].seen if name in used else 0) for name in inputs)
+        usage = Usage(len(batch), used, missing)
+        return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects, usage)
 
     def for_predicting(self, tables: Sequence[Table]) -> Encoded:
         sheet = Sheet(tables, self.catalog, self._zone, self._required)
@@ -80,6 +88,7 @@ class Encoder:
         for name, profile in self.catalog.columns.items():
             if name not in sheet.columns:
                 continue
+            present[name] = None
             if name.endswith(LENGTH):
                 present[name] = _check_length(sheet, name, int(profile.role))
             elif not selection.is_feature(name):
@@ -91,8 +100,8 @@ class Encoder:
                 numeric.append(name)
         x = sheet.matrix(numeric)
         gaps = np.isnan(x)
-        for name, gap, any_gap in zip(numeric, gaps.T, gaps.any(axis=0).tolist(), strict=True):
-            present[name] = ~gap if any_gap else None
+        for place in np.flatnonzero(gaps.any(axis=0)).tolist():
+            present[numeric[place]] = ~gaps[:, place]
 
         derived = {term.name: _evaluate(term, sheet) for term in selection.terms}
         categories += [value for value in derived.values() if isinstance(value, Category)]

@@ -1,5 +1,6 @@
 """Which columns the user's rules pick. Names match whatever their letter case and spacing."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from streamlr.errors import SettingsError
@@ -26,6 +27,7 @@ class Selection:
         self._categorical = set(map(fold, rules.categorical))
         named = (*self.labels, *self.term_inputs, *rules.features, *rules.categorical)
         self._named = {prefix for name in named for prefix in _prefixes(name)}
+        self._unmatched = {fold(name): name for name in (*named[len(self.labels) :], *rules.ignore)}
         self.is_feature = lru_cache(_CACHED_NAMES)(self._is_feature)
 
     def is_input(self, name: str) -> bool:
@@ -41,7 +43,15 @@ class Selection:
     def is_categorical(self, name: str) -> bool:
         return not self._categorical.isdisjoint(_prefixes(name))
 
+    def unmatched(self, known: Iterable[str]) -> list[str]:
+        """The names in the rules that neither these columns nor any met so far have matched."""
+        for name in known:
+            self.is_feature(name)
+        return list(self._unmatched.values())
+
     def _is_feature(self, name: str) -> bool:
+        for prefix in _prefixes(name):
+            self._unmatched.pop(prefix, None)
         if name in self.labels or self.is_ignored(name):
             return False
         return not self._features or not self._features.isdisjoint(_prefixes(name))

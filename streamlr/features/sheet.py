@@ -1,5 +1,6 @@
 """The rows of one batch while they are being read, with the first fault of each."""
 
+import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
@@ -48,7 +49,7 @@ class Sheet:
             self.columns.get(name, Cells()).numbers(x[:, place], self.zone)
         if x.size and not (x.min() >= -MAX_MAGNITUDE and x.max() <= MAX_MAGNITUDE):
             wild = np.abs(x) > MAX_MAGNITUDE
-            for place in np.flatnonzero(wild.any(axis=0)):
+            for place in np.flatnonzero(wild.any(axis=0)).tolist():
                 self._reject_numbers(np.flatnonzero(wild[:, place]), names[place], reason)
         return x
 
@@ -65,10 +66,11 @@ class Sheet:
     def _reject_numbers(self, rows: Ints, name: str, reason: Reason) -> None:
         def detail(row: int) -> str:
             cell = self.columns[name].at(row)
+            value = f"{name!r} is {reprlib.repr(cell)}"
             if role_of(cell) != CATEGORY:
-                return f"{name!r} is {cell!r:.40}, beyond the limit of ±{MAX_MAGNITUDE:g}"
+                return f"{value}, beyond the limit of ±{MAX_MAGNITUDE:g}"
             advice = " (for a category, train with --categorical)" * (reason is Reason.BAD_FEATURE)
-            return f"{name!r} is {cell!r:.40}, not a number{advice}"
+            return f"{value}, not a number{advice}"
 
         self.reject(rows, reason, detail)
 

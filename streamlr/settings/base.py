@@ -1,12 +1,14 @@
 """The base of every group of settings. A field is a flag, a variable and a TOML key at once."""
 
 import dataclasses
+import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, SecretStr
+from pydantic import BeforeValidator, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 PREFIX = "STREAMLR_"
+SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://.+:\d+")
 Options = TypeVar("Options")
 
 
@@ -28,6 +30,14 @@ class Settings(BaseSettings):
         defer_build=True,
         frozen=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_service_link(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Kubernetes sets STREAMLR_PORT=tcp://... beside a Service named streamlr."""
+        if SERVICE_LINK.fullmatch(str(values.get("port"))):
+            del values["port"]
+        return values
 
     def options(self, kind: type[Options]) -> Options:
         """Fill a stage's own dataclass by name, so that no stage imports the settings."""

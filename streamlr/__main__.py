@@ -1,0 +1,5 @@
+import sys
+
+from streamlr.cli import main
+
+sys.exit(main())

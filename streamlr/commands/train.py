@@ -1,0 +1,107 @@
+"""`streamlr train`: builds the stages from the settings, and runs the loop."""
+
+import gc
+import logging
+import threading
+from contextlib import ExitStack, closing
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.checkpoint.store import Store
+from streamlr.checkpoint.writer import Writer
+from streamlr.features.schema import Rules
+from streamlr.files.progress import progress_bar
+from streamlr.files.source import FileOptions, FileSource
+from streamlr.kafka.connection import Connection
+from streamlr.kafka.dead_letters import DeadLetters
+from streamlr.kafka.source import KafkaSource, TopicOptions
+from streamlr.learner.state import LearnerOptions
+from streamlr.monitor.server import routes, serving
+from streamlr.monitor.state import Monitor
+from streamlr.registry import Registry, RegistryOptions
+from streamlr.settings.train import ServiceSettings, TrainSettings
+from streamlr.source import Source
+from streamlr.trainer.intake import Intake
+from streamlr.trainer.loop import learn
+from streamlr.trainer.resuming import check_topic, training_from
+from streamlr.trainer.saver import RolledBack, Saver
+from streamlr.trainer.signals import stop_on_signal
+from streamlr.training import Training
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: TrainSettings) -> None:
+    with stop_on_signal() as stop:
+        train(settings, Monitor(settings.topic or ""), stop)
+
+
+def train(settings: TrainSettings, monitor: Monitor, stop: threading.Event) -> None:
+    store = Store(settings.checkpoints)
+    resume(settings, store.newest())  # a claim stops any other trainer, so be sure of it first
+    with ExitStack() as stack:
+        writer = stack.enter_context(store.claim())
+        if not settings.input or "port" in settings.model_fields_set:
+            address = stack.enter_context(serving(routes(monitor), settings.host, settings.port))
+            monitor.address = address
+            log.info("Status at %s/ and metrics at %s/metrics", address, address)
+        checkpoint = writer.resumed
+        while True:
+            try:
+                return train_from(checkpoint, settings, writer, monitor, stop)
+            except RolledBack as rollback:
+                checkpoint = rollback.checkpoint
+                log.warning("The store was rolled back")
+
+
+def train_from(
+    checkpoint: Checkpoint | None,
+    settings: TrainSettings,
+    writer: Writer,
+    monitor: Monitor,
+    stop: threading.Event,
+) -> None:
+    training = resume(settings, checkpoint)
+    if checkpoint:
+        monitor.checkpoint = checkpoint
+        number, records = checkpoint.number, checkpoint.records_learned
+        log.info("Resuming from checkpoint %d, with %s records learned", number, f"{records:,}")
+    with ExitStack() as stack:
+        source = monitor.source = stack.enter_context(closing(open_source(settings, training)))
+        intake = open_intake(settings, training, stack)
+        interval = settings.checkpoint_interval
+        saver = Saver(writer, training, source, monitor, interval, intake.flush)
+        stack.callback(saver.close)
+        stack.enter_context(progress_bar(source, "Training"))
+        gc.freeze()  # what exists by now lives on, so the collector need not walk it again
+        learn(source, intake, training, saver, monitor, stop)
+    saved = f"checkpoint {monitor.checkpoint.number}" if monitor.checkpoint else "no checkpoint"
+    counts = f"{training.records_learned:,} records learned, {training.rejected.total():,} rejected"
+    log.info("Stopped with %s: %s", saved, counts)
+
+
+def resume(settings: ServiceSettings, checkpoint: Checkpoint | None) -> Training:
+    check_topic(checkpoint, settings.topic)
+    rules, options = settings.options(Rules), settings.options(LearnerOptions)
+    return training_from(checkpoint, rules, options, settings.model_fields_set)
+
+
+def open_source(settings: TrainSettings, training: Training) -> Source:
+    progress, size = training.progress, settings.batch_size
+    if settings.input:
+        is_number = training.encoder.catalog.is_number
+        return FileSource(settings.input, settings.options(FileOptions), progress, size, is_number)
+    source = KafkaSource(
+        settings.options(Connection), settings.options(TopicOptions), progress, size
+    )
+    log.info("Reading the topic %r", settings.topic)
+    return source
+
+
+def open_intake(settings: ServiceSettings, training: Training, stack: ExitStack) -> Intake:
+    read_framed = dead_letters = None
+    if settings.schema_registry_url:
+        read_framed = stack.enter_context(closing(Registry(settings.options(RegistryOptions)))).read
+    if settings.dead_letter_topic:
+        dead_letters = DeadLetters(settings.options(Connection), settings.dead_letter_topic)
+        stack.callback(dead_letters.close)
+    return Intake(training, settings.batch_size, read_framed, dead_letters, settings.topic or "")

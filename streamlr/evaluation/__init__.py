@@ -1,0 +1,1 @@
+"""Progressive validation: each row is predicted before it is learned."""

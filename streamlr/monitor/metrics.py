@@ -1,0 +1,100 @@
+"""Every metric of a trainer or worker. A scrape reads one snapshot."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from streamlr.errors import Reason
+from streamlr.monitor.state import DURATION_BOUNDS, Monitor, Reading
+
+
+class Metrics(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Metric]:
+        reading = self._monitor.read()
+        yield from _accuracy(reading)
+        yield from _flow(reading)
+        yield from _checkpoints(reading)
+
+
+def _accuracy(reading: Reading) -> Iterator[Metric]:
+    errors, totals = reading.errors, reading.totals
+    yield gauge("rmse", "The learner's error on recent records, before learning them", errors.rmse)
+    yield gauge("mae", "Its mean absolute error on the same records", errors.mae)
+    yield gauge("baseline_rmse", "The error of predicting the running mean", errors.baseline_rmse)
+    yield gauge(
+        "checkpoint_rmse", "The recent error of what predictors hold", errors.checkpoint_rmse
+    )
+    yield gauge("interval_coverage_ratio", "Recent targets inside its 90% band", errors.coverage)
+    yield gauge("memory_length_records", "The half-life in use", reading.memory_length)
+    yield counter("squared_error", "The sum of the learner's squared errors", totals.squared_error)
+    yield counter("records_scored", "Records in that sum", totals.records)
+
+
+def _flow(reading: Reading) -> Iterator[Metric]:
+    totals = reading.totals
+    yield gauge("update_rate", "Mini-batches a second, over 5 seconds", reading.update_rate)
+    yield gauge("record_rate", "Records learned a second, over 5 seconds", reading.record_rate)
+    yield counter("updates", "Mini-batches learned", totals.updates)
+    yield counter("records_learned", "Records learned", totals.records)
+    yield counter("outliers", "Records learned with a wild value bounded", totals.outliers)
+    yield counter("missing_values", "Inputs that learned records lacked", totals.missing_values)
+    rejected = CounterMetricFamily(
+        "streamlr_records_rejected", "Records that were not learned", labels=["reason"]
+    )
+    for reason in Reason:
+        rejected.add_metric([reason.value], totals.rejected[reason])
+    yield rejected
+    bounds = [*map(str, DURATION_BOUNDS), "+Inf"]
+    counts = accumulate(totals.durations[place] for place in range(len(bounds)))
+    yield HistogramMetricFamily(
+        "streamlr_batch_duration_seconds",
+        "The time to decode and learn a mini-batch",
+        buckets=list(zip(bounds, counts, strict=True)),
+        sum_value=totals.batch_seconds,
+    )
+    yield gauge("source_up", "0 while Kafka is out of reach", "source" not in reading.problems)
+    yield gauge(
+        "paused", "1 while a registry or dead letters hold it up", "intake" in reading.problems
+    )
+    yield by_partition("lag_messages", "Offsets still to read", reading.source.lag)
+
+
+def _checkpoints(reading: Reading) -> Iterator[Metric]:
+    checkpoint, totals = reading.checkpoint, reading.totals
+    yield counter("checkpoints", "Checkpoints saved", totals.checkpoints)
+    yield counter("checkpoint_failures", "Failed tries at the store", totals.checkpoint_failures)
+    number, saved_at = (checkpoint.number, checkpoint.saved_at) if checkpoint else (0, 0.0)
+    yield gauge("checkpoint_number", "The newest checkpoint, or 0", number)
+    yield gauge("last_checkpoint_timestamp_seconds", "When it was saved, or 0", saved_at)
+    position = checkpoint.progress.topics.get(reading.topic) if checkpoint else None
+    saved = position.offsets if position else {}
+    margins = {p: saved[p] - start for p, start in reading.source.log_starts.items() if p in saved}
+    yield by_partition(
+        "retention_margin_messages", "From the oldest offset kept to the checkpoint's", margins
+    )
+
+
+def gauge(name: str, text: str, value: float | None) -> Metric:
+    return GaugeMetricFamily(f"streamlr_{name}", text, math.nan if value is None else float(value))
+
+
+def counter(name: str, text: str, value: float) -> Metric:
+    return CounterMetricFamily(f"streamlr_{name}", text, value)
+
+
+def by_partition(name: str, text: str, values: Mapping[int, int]) -> Metric:
+    family = GaugeMetricFamily(f"streamlr_{name}", text, labels=["partition"])
+    for partition, value in sorted(values.items()):
+        family.add_metric([str(partition)], value)
+    return family

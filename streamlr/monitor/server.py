@@ -1,0 +1,87 @@
+"""A small HTTP server on its own threads, for metrics and health."""
+
+import json
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from streamlr.errors import SettingsError
+from streamlr.monitor.metrics import Metrics
+from streamlr.monitor.state import Monitor
+
+log = logging.getLogger(__name__)
+
+
+class Reply(NamedTuple):
+    body: bytes
+    content_type: str = "application/json"
+    status: int = 200
+
+
+def routes(monitor: Monitor) -> dict[str, Callable[[], Reply]]:
+    registry = CollectorRegistry()
+    registry.register(Metrics(monitor))
+    ProcessCollector(registry=registry)
+
+    def health(is_fatal: Callable[[str], bool]) -> Reply:
+        problems = monitor.read().problems
+        body = json.dumps({"status": "degraded" if problems else "ok", "problems": problems})
+        return Reply(body.encode() + b"\n", status=503 if any(map(is_fatal, problems)) else 200)
+
+    return {
+        "/metrics": lambda: Reply(
+            generate_latest(registry), "text/plain; version=0.0.4; charset=utf-8"
+        ),
+        # A restart mends a stuck loop, but not a broker or a store.
+        "/healthz": lambda: health(lambda part: part == "loop"),
+        "/readyz": lambda: health(lambda part: True),
+    }
+
+
+@contextmanager
+def serving(pages: Mapping[str, Callable[[], Reply]], host: str, port: int) -> Iterator[str]:
+    """Yields the server's address."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            page = pages.get(self.path.partition("?")[0])
+            reply = page() if page else Reply(b'{"error": "no such page"}\n', status=404)
+            self.send_response(reply.status)
+            self.send_header("Content-Type", reply.content_type)
+            self.send_header("Content-Length", str(len(reply.body)))
+            self.send_header("X-Content-Type-Options", "nosniff")
+            self.end_headers()
+            self.wfile.write(reply.body)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    class Server(ThreadingTCPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        allow_reuse_address = daemon_threads = True
+
+        def handle_error(self, *_: object) -> None:
+            log.debug("A request failed", exc_info=True)
+
+    try:
+        server = Server((host, port), Handler)
+    except OSError as error:
+        raise SettingsError(
+            f"cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port"
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+        shown = f"[{host}]" if ":" in host else host
+        try:
+            yield f"http://{shown}:{server.server_address[1]}"
+        finally:
+            server.shutdown()

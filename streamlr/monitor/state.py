@@ -1,0 +1,180 @@
+"""What the loop reports and the HTTP threads read, behind one lock."""
+
+import bisect
+import logging
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.monitor.window import Window, root
+from streamlr.source import Source, SourceStatus
+from streamlr.training import Update
+
+log = logging.getLogger(__name__)
+
+RATE_SECONDS = 5
+STUCK_SECONDS = 120.0
+SWAMPED_SECONDS = 120.0
+DURATION_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Over recent records. None until there is one to score."""
+
+    rmse: float | None
+    mae: float | None
+    baseline_rmse: float | None
+    checkpoint_rmse: float | None
+    coverage: float | None
+
+
+@dataclass
+class Totals:
+    """Since this process started."""
+
+    updates: int = 0
+    records: int = 0
+    outliers: int = 0
+    missing_values: int = 0
+    squared_error: float = 0.0
+    checkpoints: int = 0
+    checkpoint_failures: int = 0
+    batch_seconds: float = 0.0
+    durations: Counter[int] = field(default_factory=Counter)  # by index in DURATION_BOUNDS
+    rejected: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One consistent view, for a scrape or a page."""
+
+    totals: Totals
+    errors: Errors
+    update_rate: float
+    record_rate: float
+    memory_length: float | None
+    topic: str
+    source: SourceStatus
+    checkpoint: Checkpoint | None
+    problems: dict[str, str]  # by part: "loop", "source", "intake" or "store"
+
+
+class Monitor:
+    def __init__(self, topic: str = "") -> None:
+        self.topic = topic
+        self.address: str | None = None
+        self.source: Source | None = None
+        self.checkpoint: Checkpoint | None = None
+        self._lock = threading.RLock()
+        self._totals = Totals()
+        self._learner, self._held, self._intervals = Window(3), Window(1), Window(1)
+        self._ticks: deque[list[int]] = deque(maxlen=10 * RATE_SECONDS)  # tenth, updates, records
+        self._started = self._turned_at = self._counted_at = time.monotonic()
+        self._memory_length: float | None = None
+        self._problems: dict[str, str] = {}
+
+    def learned(self, update: Update, seconds: float) -> None:
+        with self._lock:
+            totals = self._totals
+            totals.rejected.update(update.rejected)
+            totals.missing_values += update.usage.missing_values
+            if audit := update.audit:
+                self._held.add(audit.records, audit.squared_error)
+                self._intervals.add(audit.with_interval, audit.covered)
+            if update.summary is None:
+                return
+            score = update.summary.score
+            self._learner.add(
+                score.records,
+                score.squared_error,
+                score.absolute_error,
+                score.baseline_squared_error,
+            )
+            totals.updates += 1
+            totals.records += score.records
+            totals.outliers += score.outliers
+            totals.batch_seconds += seconds
+            totals.durations[bisect.bisect_left(DURATION_BOUNDS, seconds)] += 1
+            self._turned_at = time.monotonic()
+            self._count_error(score.squared_error)
+            self._count_rate(score.records)
+
+    def turned(self, paused_by: str | None = None, memory_length: float | None = None) -> None:
+        """The loop is alive."""
+        self._turned_at = time.monotonic()
+        self._memory_length = memory_length or self._memory_length
+        self._set_problem("intake", paused_by, "Paused, with nothing lost", "Learning again")
+
+    def saved(self, checkpoint: Checkpoint) -> None:
+        with self._lock:
+            self.checkpoint = checkpoint
+            self._totals.checkpoints += 1
+        self.store_answered()
+        log.debug("Saved checkpoint %d", checkpoint.number)
+
+    def save_failed(self, problem: str) -> None:
+        with self._lock:
+            self._totals.checkpoint_failures += 1
+        self._set_problem("store", problem, "Cannot save checkpoints for now", "")
+
+    def store_answered(self) -> None:
+        self._set_problem("store", None, "", "Checkpoints can be saved again")
+
+    def errors(self) -> Errors:
+        with self._lock:
+            squared, absolute, baseline = self._learner.means()
+            (held,), (coverage,) = self._held.means(), self._intervals.means()
+        return Errors(root(squared), absolute, root(baseline), root(held), coverage)
+
+    def read(self) -> Reading:
+        source = self.source.status() if self.source else SourceStatus("not connected yet")
+        with self._lock:
+            now = time.monotonic()
+            problems = dict(self._problems)
+            if source.problem:
+                problems["source"] = source.problem
+            if now > self._turned_at + STUCK_SECONDS:
+                problems["loop"] = f"the loop has not turned for {now - self._turned_at:.0f} s"
+            recent = [tick for tick in self._ticks if tick[0] > 10 * (now - RATE_SECONDS)]
+            span = min(RATE_SECONDS, max(1.0, now - self._started))
+            totals = self._totals
+            return Reading(
+                replace(totals, durations=totals.durations.copy(), rejected=totals.rejected.copy()),
+                self.errors(),
+                sum(tick[1] for tick in recent) / span,
+                sum(tick[2] for tick in recent) / span,
+                self._memory_length,
+                self.topic,
+                source,
+                self.checkpoint,
+                problems,
+            )
+
+    def _count_rate(self, records: int) -> None:
+        tenth = int(10 * self._turned_at)
+        if not self._ticks or self._ticks[-1][0] != tenth:
+            self._ticks.append([tenth, 0, 0])
+        self._ticks[-1][1] += 1
+        self._ticks[-1][2] += records
+
+    def _count_error(self, squared_error: float) -> None:
+        """After a huge error, rounding would swallow the rest. Prometheus allows for a restart."""
+        if squared_error >= self._totals.squared_error * 1e-13:
+            self._counted_at = self._turned_at
+        elif self._turned_at > self._counted_at + SWAMPED_SECONDS:
+            self._totals.squared_error = 0.0
+        self._totals.squared_error += min(squared_error, 1e290)
+
+    def _set_problem(self, part: str, problem: str | None, onset: str, recovery: str) -> None:
+        if problem and part not in self._problems:
+            log.warning("%s: %s", onset, problem)
+        elif not problem and part in self._problems:
+            log.info("%s", recovery)
+        with self._lock:
+            if problem:
+                self._problems[part] = problem
+            else:
+                self._problems.pop(part, None)

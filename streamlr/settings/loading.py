@@ -1,0 +1,93 @@
+"""Flags, then variables, then `.env`, then the TOML file. A misspelt name anywhere is an error."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dotenv import dotenv_values
+from pydantic import ValidationError
+
+from streamlr.errors import SettingsError
+from streamlr.settings.base import PREFIX, SERVICE_LINK, Settings
+
+Kind = TypeVar("Kind", bound=Settings)
+
+# What Kubernetes injects for a Service named streamlr or streamlr-*.
+INJECTED = re.compile(r"(.*_)?(service_host|service_port(_.+)?|port_\d+_(tcp|udp|sctp)(_.+)?)")
+
+
+def public_name(field: str) -> str:
+    """pydantic keeps the name `json` for itself."""
+    return field.removeprefix("as_")
+
+
+def flag(field: str) -> str:
+    return "--" + public_name(field).replace("_", "-")
+
+
+def gather(config: str | None, fields: Collection[str]) -> dict[str, Any]:
+    """Everything that is set other than by flags. `fields` are those of all commands."""
+    known = {public_name(field): field for field in fields} | {"config": "config"}
+    environment = _variables(os.environ, known, "the environment")
+    try:
+        # With interpolation, a password that holds ${...} would be altered.
+        dotenv = dotenv_values(".env", interpolate=False, encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read .env as UTF-8 text: {type(error).__name__}") from None
+    values = _variables(dotenv, known, ".env")
+    if config := config or environment.get("config") or values.get("config"):
+        values = _toml(config, known) | values
+    return values | environment
+
+
+def build(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
+    try:
+        return kind(**{name: value for name, value in values.items() if name in kind.model_fields})
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors(include_input=False):
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "missing":
+                message = "this setting is required"
+            place = [flag(str(name)) for name in problem["loc"][:1]]
+            problems.append(": ".join([*place, message]))
+        raise SettingsError("; ".join(dict.fromkeys(problems))) from None
+
+
+def _variables(
+    variables: Mapping[str, str | None], known: Mapping[str, str], where: str
+) -> dict[str, Any]:
+    values = {}
+    for variable, value in variables.items():
+        name = variable[len(PREFIX) :].lower()
+        is_link = name.endswith("port") and SERVICE_LINK.fullmatch(value or "")
+        if not variable.upper().startswith(PREFIX) or is_link:
+            continue
+        if name not in known and not INJECTED.fullmatch(name):
+            raise _unknown(variable, where, [PREFIX + name.upper() for name in known])
+        if name in known and value:
+            values[known[name]] = value
+    return values
+
+
+def _toml(path: str, known: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"--config: cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"--config: save {path} as UTF-8, as TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"--config: {path} is not valid TOML: {error}") from None
+    for name in table.keys() - known.keys():
+        raise _unknown(name, path, list(known))
+    return {known[name]: value for name, value in table.items()}
+
+
+def _unknown(name: str, where: str, known: list[str]) -> SettingsError:
+    hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))
+    return SettingsError(f"{name!r:.80} in {where} is not a setting{hint}")

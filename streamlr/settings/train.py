@@ -1,0 +1,41 @@
+"""Settings of `streamlr train`."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from streamlr.settings.files import FileSettings
+from streamlr.settings.kafka import TopicSettings
+from streamlr.settings.learning import LearningSettings
+from streamlr.settings.registry import RegistrySettings
+
+
+class ServiceSettings(RegistrySettings, LearningSettings, TopicSettings):
+    """What every process that reads a topic's records is told."""
+
+    checkpoints: str = Field(description="The store: a directory or an s3:// URL")
+    batch_size: int = Field(4096, ge=1, le=1_000_000, description="The most records in one update")
+    host: str = Field("127.0.0.1", min_length=1, description="The address to listen on")
+    port: int = Field(
+        8000,
+        ge=0,
+        le=65535,
+        description="The port for metrics, health and the status page; 0 picks a free one",
+    )
+
+
+class TrainSettings(FileSettings, ServiceSettings):
+    input: str | None = Field(
+        None, description="Learn from a file, or - for standard input, in place of a topic"
+    )
+    checkpoint_interval: float = Field(5.0, ge=0, description="Seconds between checkpoints")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.input and self.topic:
+            raise ValueError("give --input or --topic, not both")
+        if not self.input and not (self.topic and self.bootstrap_servers):
+            raise ValueError("give --bootstrap-servers and --topic, or --input FILE")
+        if self.input and self.dead_letter_topic:
+            raise ValueError("--dead-letter-topic goes with --topic, not with --input")
+        return self

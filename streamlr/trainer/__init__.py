@@ -1,0 +1,1 @@
+"""The service: one loop that joins the stages."""

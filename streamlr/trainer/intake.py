@@ -1,0 +1,114 @@
+"""Deliveries to updates: decode, encode and summarise, and account for every reject."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from streamlr.decode.decoder import Decoder, ReadFramed
+from streamlr.errors import Reason, Reject, SourceError
+from streamlr.features.encoder import Encoded, blocks
+from streamlr.source import Delivery, Message
+from streamlr.trainer.journal import Journal, listing
+from streamlr.training import Training, Update
+
+if TYPE_CHECKING:
+    from streamlr.kafka.dead_letters import DeadLetters
+
+BLOCK_ROWS = 8192
+REJECTS_BEFORE_GIVING_UP = 1000
+ROUTINE = (Reason.TOMBSTONE, Reason.CHANGE_EVENT)  # a sound topic can open with any number
+
+
+class Intake:
+    def __init__(
+        self,
+        training: Training,
+        batch_size: int,
+        read_framed: ReadFramed | None = None,
+        dead_letters: "DeadLetters | None" = None,
+        topic: str = "",
+    ) -> None:
+        self.training = training
+        self._batch_size = batch_size
+        self._decoder = Decoder(training.encoder.catalog.selection, read_framed)
+        self._journal = Journal()
+        self._dead_letters = dead_letters
+        self._topic = topic
+        self._letters: deque[tuple[Message, Reject]] = deque()
+        self._has_learned = training.records_learned > 0
+        self._early_rejects: Counter[Reason] = Counter()
+        self._examples: dict[Reason, str] = {}
+
+    def updates(self, delivery: Delivery) -> Iterator[Update]:
+        """Each is made once the one before has been taken, so that it sees the newest weights."""
+        for encoded in self.encode(delivery):
+            yield Update.counting(encoded)
+            batch = encoded.batch
+            for start in range(0, len(batch), self._batch_size):
+                yield self.training.summarise(batch.take(slice(start, start + self._batch_size)))
+
+    def encode(self, delivery: Delivery) -> Iterator[Encoded]:
+        """`Unavailable` comes before the first block or not at all: the call can be repeated."""
+        self._post_letters()
+        decoded = self._decoder.decode(delivery)
+        encoder = self.training.encoder
+        rejects = list(decoded.rejects)
+        if rejects:
+            yield Encoded.of_rejects(decoded.rejects)
+        whole_batches = max(1, BLOCK_ROWS // self._batch_size) * self._batch_size
+        for block in blocks(decoded.tables, whole_batches):
+            encoded = encoder.for_learning(block)
+            rejects += encoded.rejects
+            self._has_learned |= len(encoded.batch) > 0
+            self._journal.columns(encoded.usage, encoder.catalog)
+            yield encoded
+        self._account_for(delivery, sorted(rejects))
+
+    def flush(self) -> None:
+        """Before offsets are saved, every dead letter that they pass must be written."""
+        if self._dead_letters:
+            self._post_letters()
+            self._dead_letters.flush()
+
+    def finish(self) -> None:
+        """The input has ended."""
+        self._journal.close()
+        self._journal.check_names(self.training.encoder.catalog)
+        if not self._has_learned and self._early_rejects:
+            raise self._nothing_learned()
+
+    def _account_for(self, delivery: Delivery, rejects: list[Reject]) -> None:
+        self._journal.rejects(delivery, rejects)
+        if not self._has_learned:
+            for reject in rejects:
+                self._early_rejects[reject.reason] += 1
+                if reject.reason not in self._examples:
+                    self._examples[reject.reason] = self._describe(delivery, reject)
+            faults = (n for reason, n in self._early_rejects.items() if reason not in ROUTINE)
+            if sum(faults) >= REJECTS_BEFORE_GIVING_UP:
+                raise self._nothing_learned()
+        if self._dead_letters and delivery.message:
+            first_faults = {reject.origin: reject for reject in reversed(rejects)}
+            for origin, reject in sorted(first_faults.items()):
+                self._letters.append((delivery.message(origin), reject))
+
+    def _post_letters(self) -> None:
+        while self._dead_letters and self._letters:
+            message, reject = self._letters[0]
+            self._dead_letters.send(self._topic, message, reject.reason, reject.detail)
+            self._letters.popleft()
+
+    def _describe(self, delivery: Delivery, reject: Reject) -> str:
+        text = f"{delivery.locate(reject.origin)}: {reject.detail}"
+        if fields := self._decoder.fields(delivery, reject.origin):
+            text += f". Its fields are {listing([repr(name) for name in fields])}"
+        if reject.reason in (Reason.MISSING_TARGET, Reason.BAD_TARGET):
+            text += ". Name the one to predict with --target"
+        return text
+
+    def _nothing_learned(self) -> SourceError:
+        reason, count = self._early_rejects.most_common(1)[0]
+        return SourceError(
+            f"No record could be learned, so nothing was saved. Of {self._early_rejects.total():,} "
+            f"rejects, {count:,} were {reason}, such as {self._examples[reason]}"
+        )

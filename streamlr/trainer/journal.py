@@ -1,0 +1,74 @@
+"""What the log says about records: rejects at a bounded rate, and each column's role once."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from streamlr.errors import Reject
+from streamlr.features.catalog import MAX_COLUMNS, Catalog, Usage
+from streamlr.features.schema import LENGTH, VOTES_TO_SETTLE
+from streamlr.source import Delivery
+
+log = logging.getLogger(__name__)
+
+PERIOD_SECONDS = 10.0
+LINES_PER_PERIOD = 5  # for each reason, so that a flood of one kind hides no other
+NAMES_PER_LINE = 50
+
+
+class Journal:
+    def __init__(self, outcome: str = "Rejected") -> None:
+        self._outcome = outcome
+        self._period_ends = 0.0
+        self._lines: Counter[str] = Counter()
+        self._roles: dict[str, str] = {}
+        self._checked_names = False
+
+    def rejects(self, delivery: Delivery, rejects: Sequence[Reject]) -> None:
+        self._roll_period()
+        for origin, reason, detail in rejects:
+            self._lines[reason] += 1
+            if self._lines[reason] <= LINES_PER_PERIOD:
+                log.warning(
+                    "%s %s (%s): %s", self._outcome, delivery.locate(origin), reason, detail
+                )
+
+    def columns(self, usage: Usage, catalog: Catalog) -> None:
+        roles = {name: profile.role for name, profile in usage.columns.items()}
+        news = [
+            f"{name!r} ({role}{'' if catalog.selection.is_feature(name) else ', for terms'})"
+            for name, role in roles.items()
+            if self._roles.get(name) != role and not name.endswith(LENGTH)
+        ]
+        if news and self._lines["columns"] < 10 * LINES_PER_PERIOD:
+            self._lines["columns"] += 1
+            if len(self._roles) > 2 * MAX_COLUMNS:
+                self._roles.clear()
+            self._roles.update(roles)
+            log.info("Predicting %r from new columns: %s", catalog.rules.target, listing(news))
+        if catalog.records >= VOTES_TO_SETTLE:
+            self.check_names(catalog)
+
+    def check_names(self, catalog: Catalog) -> None:
+        """A misspelt name in a rule would otherwise pass for a column that has yet to come."""
+        if not self._checked_names and self._roles:
+            self._checked_names = True
+            for name in catalog.selection.unmatched(catalog.columns):
+                log.warning("The settings name the column %r, which no record has had", name)
+
+    def close(self) -> None:
+        for reason, count in self._lines.items():
+            if count > LINES_PER_PERIOD and reason != "columns":
+                log.warning("%s %d more (%s)", self._outcome, count - LINES_PER_PERIOD, reason)
+        self._lines.clear()
+
+    def _roll_period(self) -> None:
+        if time.monotonic() > self._period_ends:
+            self.close()
+            self._period_ends = time.monotonic() + PERIOD_SECONDS
+
+
+def listing(items: Sequence[str]) -> str:
+    more = len(items) - NAMES_PER_LINE
+    return ", ".join(items[:NAMES_PER_LINE]) + f" and {more} more" * (more > 0)

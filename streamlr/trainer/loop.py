@@ -1,0 +1,55 @@
+"""The trainer's loop. A clean stop saves a checkpoint; an error leaves the last one standing."""
+
+import threading
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+from streamlr.errors import Unavailable
+from streamlr.monitor.state import Monitor
+from streamlr.source import Delivery, Source
+from streamlr.trainer.saver import Saver
+from streamlr.training import Training, Update
+
+PAUSE_SECONDS = 0.5
+
+
+class Digester(Protocol):
+    def updates(self, delivery: Delivery) -> Iterator[Update]:
+        """If this raises `Unavailable`, it has yielded nothing and can be called again."""
+
+    def finish(self) -> None: ...
+
+
+def learn(
+    source: Source,
+    digester: Digester,
+    training: Training,
+    saver: Saver,
+    monitor: Monitor,
+    stop: threading.Event,
+) -> None:
+    held_back: Delivery | None = None
+    while not stop.is_set():
+        delivery = held_back or source.read()
+        if delivery is None:
+            digester.finish()
+            saver.finish(for_good=True)
+            return
+        try:
+            started = time.perf_counter()
+            for update in digester.updates(delivery):
+                training.apply(update)
+                monitor.learned(update, time.perf_counter() - started)
+                if update.summary:
+                    started = time.perf_counter()
+        except Unavailable as error:
+            held_back = delivery
+            monitor.turned(paused_by=str(error))
+            time.sleep(PAUSE_SECONDS)
+        else:
+            held_back = None
+            training.progress = delivery.progress
+            monitor.turned(memory_length=training.learner.memory_length)
+        saver.tick()
+    saver.finish(for_good=False)
