@@ -17,8 +17,8 @@ def is_json(name: str, top: Lines) -> bool:
     opening = top.text.lstrip().partition(b"\n")[0].rstrip()
     if b"\0" in opening[:4]:
         raise not_text(1)
-    if suffix in (".jsonl", ".ndjson"):
-        return True
+    if suffix in (".jsonl", ".ndjson") and opening != b"[":
+        return True  # even if its first line is broken
     if suffix in (".csv", ".tsv") and not RECORD_LINE.match(opening):
         return False
     if not OPENS_JSON.match(opening):
