@@ -15,7 +15,6 @@ from streamlr.source import Message
 REQUEST_SECONDS = 5
 DELIVERY_SECONDS = 60  # how long a producer keeps trying one message
 RECONNECT_MS = 1000
-FETCH_WAIT_MS = 500
 # Clients unpack a whole fetch at once, and compression can hide a factor of several hundred.
 # A broker still sends a producer's batch whole when it is larger than this.
 FETCH_BYTES = 128 << 10
@@ -73,7 +72,8 @@ class Reader(Protocol):
 
     def pause(self, partitions: Collection[int]) -> None: ...
 
-    def resume(self, partitions: Collection[int]) -> None: ...
+    def resume(self, offsets: dict[int, int]) -> None:
+        """Go on with paused partitions, from the offsets at which they were left."""
 
     def close(self) -> None:
         """The methods below keep working."""

@@ -150,7 +150,8 @@ class Feed:
             paused |= unfetched == 0
         if (paused != self._paused).any():
             self.reader.pause(np.flatnonzero(paused & ~self._paused).tolist())
-            self.reader.resume(np.flatnonzero(self._paused & ~paused).tolist())
+            drained = np.flatnonzero(self._paused & ~paused).tolist()
+            self.reader.resume({p: int(self._fetched[p]) for p in drained})
             self._paused = paused
 
 

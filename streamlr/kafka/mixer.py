@@ -72,7 +72,8 @@ class Mixer:
         limits = np.maximum(limits, shares / shares.max() / 8)
         if receiving is not None:  # let its run finish
             limits[receiving] = max(limits[receiving], 0.25)
-        return self._bytes > WINDOW_BYTES * limits
+        crowding: Mask = self._bytes > WINDOW_BYTES * limits
+        return crowding
 
     def take(self, unfetched: Ints) -> dict[int, list[Native]]:
         """The next batch, by partition."""

@@ -41,8 +41,8 @@ class LoggedCause(logging.Handler):
         if record.threadName != self._thread_name:
             return
         match record.args:
-            case (link, errors.KafkaConnectionError()) if (
-                self._connection.uses_sasl and link.broker_version_data
+            case (link, errors.KafkaConnectionError()) if self._connection.uses_sasl and getattr(
+                link, "broker_version_data", None
             ):
                 # The client drops a refusal that arrives together with the end of the stream.
                 self.cause = errors.SaslAuthenticationFailedError("the broker hung up on it")

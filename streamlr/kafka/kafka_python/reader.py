@@ -28,7 +28,6 @@ class Reader:
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            fetch_max_wait_ms=client.FETCH_WAIT_MS,
             fetch_max_bytes=client.FETCH_BYTES,
             max_partition_fetch_bytes=client.FETCH_BYTES,
             # A partition with records left over is kept out of the next fetch, which then
@@ -56,8 +55,8 @@ class Reader:
     def pause(self, partitions: Collection[int]) -> None:
         self._consumer.pause(*(TopicPartition(self._topic, p) for p in partitions))
 
-    def resume(self, partitions: Collection[int]) -> None:
-        self._consumer.resume(*(TopicPartition(self._topic, p) for p in partitions))
+    def resume(self, offsets: dict[int, int]) -> None:
+        self._consumer.resume(*(TopicPartition(self._topic, p) for p in offsets))
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=0)

@@ -49,7 +49,7 @@ def consumer_config(connection: Connection, group: str) -> dict[str, Any]:
         "auto.offset.reset": "error",
         "isolation.level": "read_committed",
         "enable.partition.eof": True,
-        "fetch.wait.max.ms": client.FETCH_WAIT_MS,
+        "fetch.wait.max.ms": 100,  # a resumed partition waits this long behind idle ones
         "fetch.max.bytes": client.FETCH_BYTES,
         "max.partition.fetch.bytes": client.FETCH_BYTES,
         "message.max.bytes": client.FETCH_BYTES,  # only because it may not exceed the fetch

@@ -1,7 +1,9 @@
 """Reading assigned partitions through librdkafka."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import filterfalse, groupby
+from operator import methodcaller
 
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, TopicPartition
@@ -62,8 +64,13 @@ class Reader:
     def pause(self, partitions: Collection[int]) -> None:
         self._consumer.pause([TopicPartition(self._topic, p) for p in partitions])
 
-    def resume(self, partitions: Collection[int]) -> None:
-        self._consumer.resume([TopicPartition(self._topic, p) for p in partitions])
+    def resume(self, offsets: dict[int, int]) -> None:
+        partitions = topic_partitions(self._topic, offsets)
+        self._consumer.resume(partitions)
+        # A broker's thread with nothing to fetch sleeps for a second. Only a seek wakes it.
+        for partition in partitions:
+            with suppress(ck.KafkaException):
+                self._consumer.seek(partition)
 
     def close(self) -> None:
         self._consumer.close()
@@ -76,8 +83,9 @@ class Reader:
 
     def unpack(self, message: Native) -> Message:
         try:
-            headers = message.headers() or ()
-        except (SystemError, UnicodeDecodeError):  # a header's name is not UTF-8
+            # On a name that is not UTF-8, a direct call would leave the error to surface later.
+            headers = methodcaller("headers")(message) or ()
+        except (SystemError, UnicodeDecodeError):
             headers = ()
         return Message(
             message.partition(), message.offset(), message.key(), message.value(), headers
