@@ -13,7 +13,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamlr.errors import Reason
-from streamlr.monitor.state import DURATION_BOUNDS, Monitor, Reading
+from streamlr.monitor.reading import DURATION_BOUNDS, Reading
+from streamlr.monitor.state import Monitor
 
 
 class Metrics(Collector):

@@ -1,4 +1,4 @@
-"""A small HTTP server on its own threads, for metrics and health."""
+"""A small HTTP server on its own threads, for metrics, health and the status page."""
 
 import json
 import logging
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from streamlr.errors import SettingsError
+from streamlr.monitor import status
 from streamlr.monitor.metrics import Metrics
 from streamlr.monitor.state import Monitor
 
@@ -23,6 +24,7 @@ class Reply(NamedTuple):
     body: bytes
     content_type: str = "application/json"
     status: int = 200
+    policy: str = "default-src 'none'"
 
 
 def routes(monitor: Monitor) -> dict[str, Callable[[], Reply]]:
@@ -35,7 +37,10 @@ def routes(monitor: Monitor) -> dict[str, Callable[[], Reply]]:
         body = json.dumps({"status": "degraded" if problems else "ok", "problems": problems})
         return Reply(body.encode() + b"\n", status=503 if any(map(is_fatal, problems)) else 200)
 
+    page = status.page()
     return {
+        "/": lambda: Reply(page, "text/html; charset=utf-8", policy=status.policy(page)),
+        "/status.json": lambda: Reply(status.report(monitor)),
         "/metrics": lambda: Reply(
             generate_latest(registry), "text/plain; version=0.0.4; charset=utf-8"
         ),
@@ -59,6 +64,7 @@ def serving(pages: Mapping[str, Callable[[], Reply]], host: str, port: int) -> I
             self.send_header("Content-Type", reply.content_type)
             self.send_header("Content-Length", str(len(reply.body)))
             self.send_header("X-Content-Type-Options", "nosniff")
+            self.send_header("Content-Security-Policy", reply.policy)
             self.end_headers()
             self.wfile.write(reply.body)
 

@@ -4,10 +4,11 @@ import bisect
 import logging
 import threading
 import time
-from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+from collections import deque
+from dataclasses import replace
 
 from streamlr.checkpoint.contents import Checkpoint
+from streamlr.monitor.reading import DURATION_BOUNDS, Errors, Reading, Sample, Totals
 from streamlr.monitor.window import Window, root
 from streamlr.source import Source, SourceStatus
 from streamlr.training import Update
@@ -17,49 +18,8 @@ log = logging.getLogger(__name__)
 RATE_SECONDS = 5
 STUCK_SECONDS = 120.0
 SWAMPED_SECONDS = 120.0
-DURATION_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
-
-
-@dataclass(frozen=True)
-class Errors:
-    """Over recent records. None until there is one to score."""
-
-    rmse: float | None
-    mae: float | None
-    baseline_rmse: float | None
-    checkpoint_rmse: float | None
-    coverage: float | None
-
-
-@dataclass
-class Totals:
-    """Since this process started."""
-
-    updates: int = 0
-    records: int = 0
-    outliers: int = 0
-    missing_values: int = 0
-    squared_error: float = 0.0
-    checkpoints: int = 0
-    checkpoint_failures: int = 0
-    batch_seconds: float = 0.0
-    durations: Counter[int] = field(default_factory=Counter)  # by index in DURATION_BOUNDS
-    rejected: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One consistent view, for a scrape or a page."""
-
-    totals: Totals
-    errors: Errors
-    update_rate: float
-    record_rate: float
-    memory_length: float | None
-    topic: str
-    source: SourceStatus
-    checkpoint: Checkpoint | None
-    problems: dict[str, str]  # by part: "loop", "source", "intake" or "store"
+SAMPLES = 600  # one a second
+EXAMPLES = 300
 
 
 class Monitor:
@@ -73,21 +33,27 @@ class Monitor:
         self._learner, self._held, self._intervals = Window(3), Window(1), Window(1)
         self._ticks: deque[list[int]] = deque(maxlen=10 * RATE_SECONDS)  # tenth, updates, records
         self._started = self._turned_at = self._counted_at = time.monotonic()
+        self._samples: deque[Sample] = deque(maxlen=SAMPLES)
+        self._examples: deque[tuple[float, float]] = deque(maxlen=EXAMPLES)
+        self._sample_at = 0.0
         self._memory_length: float | None = None
         self._problems: dict[str, str] = {}
 
     def learned(self, update: Update, seconds: float) -> None:
         with self._lock:
+            now = self._turned_at = time.monotonic()
             totals = self._totals
             totals.rejected.update(update.rejected)
             totals.missing_values += update.usage.missing_values
             if audit := update.audit:
-                self._held.add(audit.records, audit.squared_error)
-                self._intervals.add(audit.with_interval, audit.covered)
+                self._held.add(now, audit.records, audit.squared_error)
+                self._intervals.add(now, audit.with_interval, audit.covered)
+                self._examples.append(audit.example)
             if update.summary is None:
                 return
             score = update.summary.score
             self._learner.add(
+                now,
                 score.records,
                 score.squared_error,
                 score.absolute_error,
@@ -98,15 +64,17 @@ class Monitor:
             totals.outliers += score.outliers
             totals.batch_seconds += seconds
             totals.durations[bisect.bisect_left(DURATION_BOUNDS, seconds)] += 1
-            self._turned_at = time.monotonic()
-            self._count_error(score.squared_error)
-            self._count_rate(score.records)
+            self._count_error(now, score.squared_error)
+            self._count_rate(now, score.records)
 
     def turned(self, paused_by: str | None = None, memory_length: float | None = None) -> None:
         """The loop is alive."""
         self._turned_at = time.monotonic()
         self._memory_length = memory_length or self._memory_length
         self._set_problem("intake", paused_by, "Paused, with nothing lost", "Learning again")
+        if self._turned_at >= self._sample_at:
+            self._sample_at = self._turned_at + 1
+            self._keep_sample(self.read())
 
     def saved(self, checkpoint: Checkpoint) -> None:
         with self._lock:
@@ -153,18 +121,31 @@ class Monitor:
                 problems,
             )
 
-    def _count_rate(self, records: int) -> None:
-        tenth = int(10 * self._turned_at)
+    def history(self) -> tuple[list[Sample], list[tuple[float, float]]]:
+        """Samples, and pairs of a prediction and its target. Both are oldest first."""
+        with self._lock:
+            return list(self._samples), list(self._examples)
+
+    def _keep_sample(self, reading: Reading) -> None:
+        rates = reading.update_rate, reading.record_rate
+        lag = sum(reading.source.lag.values())
+        with self._lock:
+            self._samples.append(
+                Sample(time.time(), reading.errors, *rates, lag, reading.totals.rejected)
+            )
+
+    def _count_rate(self, now: float, records: int) -> None:
+        tenth = int(10 * now)
         if not self._ticks or self._ticks[-1][0] != tenth:
             self._ticks.append([tenth, 0, 0])
         self._ticks[-1][1] += 1
         self._ticks[-1][2] += records
 
-    def _count_error(self, squared_error: float) -> None:
+    def _count_error(self, now: float, squared_error: float) -> None:
         """After a huge error, rounding would swallow the rest. Prometheus allows for a restart."""
         if squared_error >= self._totals.squared_error * 1e-13:
-            self._counted_at = self._turned_at
-        elif self._turned_at > self._counted_at + SWAMPED_SECONDS:
+            self._counted_at = now
+        elif now > self._counted_at + SWAMPED_SECONDS:
             self._totals.squared_error = 0.0
         self._totals.squared_error += min(squared_error, 1e290)
 

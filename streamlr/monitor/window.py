@@ -2,30 +2,43 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from typing import NamedTuple
 
 RECORDS = 1000
+# On a slow stream those could span days, so old ones go as long as a few are left.
+SECONDS, FEWEST_RECORDS = 600.0, 30
+
+
+class Scored(NamedTuple):
+    at: float
+    records: int
+    sums: tuple[float, ...]
 
 
 class Window:
-    """The fewest batches that hold `RECORDS` records. Each is a count followed by some sums."""
+    """The fewest whole batches that hold enough records."""
 
     def __init__(self, sums: int) -> None:
-        self._batches: deque[Sequence[float]] = deque()
-        self._records = 0.0
+        self._batches: deque[Scored] = deque()
+        self._records = 0
         self._sums = sums
 
-    def add(self, records: int, *sums: float) -> None:
-        if records:
-            self._batches.append((records, *sums))
-            self._records += records
-            while self._records - self._batches[0][0] >= RECORDS:
-                self._records -= self._batches.popleft()[0]
+    def add(self, now: float, records: int, *sums: float) -> None:
+        if not records:
+            return
+        self._batches.append(Scored(now, records, sums))
+        self._records += records
+        while True:
+            oldest = self._batches[0]
+            enough = RECORDS if oldest.at > now - SECONDS else FEWEST_RECORDS
+            if self._records - oldest.records < enough:
+                return
+            self._records -= self._batches.popleft().records
 
     def means(self) -> list[float | None]:
         if not self._batches:
             return [None] * self._sums
-        _, *columns = zip(*self._batches, strict=True)
+        columns = zip(*(batch.sums for batch in self._batches), strict=True)
         return [min(sum(column) / self._records, 1e300) for column in columns]
 
 

@@ -1,0 +1,63 @@
+"""What a `Monitor` hands to the threads that read it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.source import SourceStatus
+
+DURATION_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Over recent records. None until there is one to score."""
+
+    rmse: float | None
+    mae: float | None
+    baseline_rmse: float | None
+    checkpoint_rmse: float | None
+    coverage: float | None
+
+
+@dataclass
+class Totals:
+    """Since this process started."""
+
+    updates: int = 0
+    records: int = 0
+    outliers: int = 0
+    missing_values: int = 0
+    squared_error: float = 0.0
+    checkpoints: int = 0
+    checkpoint_failures: int = 0
+    batch_seconds: float = 0.0
+    durations: Counter[int] = field(default_factory=Counter)  # by index in DURATION_BOUNDS
+    rejected: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One consistent view, for a scrape or a page."""
+
+    totals: Totals
+    errors: Errors
+    update_rate: float
+    record_rate: float
+    memory_length: float | None
+    topic: str
+    source: SourceStatus
+    checkpoint: Checkpoint | None
+    problems: dict[str, str]  # by part: "loop", "source", "intake" or "store"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is kept of a reading, to draw it over time."""
+
+    at: float  # Unix time
+    errors: Errors
+    update_rate: float
+    record_rate: float
+    lag: int
+    rejected: Counter[str]

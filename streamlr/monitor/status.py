@@ -1,0 +1,84 @@
+"""The status page and the figures that it draws. No text from a message is among them but names."""
+
+import base64
+import hashlib
+import heapq
+import re
+import time
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.monitor.state import SAMPLES, Monitor
+
+WEIGHTS_SHOWN = 8
+SERIES = ("at", "update_rate", "record_rate", "lag")
+
+
+class Influence(NamedTuple):
+    """Weights in different units cannot be compared, but swings can."""
+
+    swing: float  # how far the prediction moves over the values that the input has had
+    name: str
+    weight: float | None  # None for a category, which has one for each level
+
+
+def page() -> bytes:
+    return files("streamlr.monitor").joinpath("status.html").read_bytes()
+
+
+def policy(html: bytes) -> str:
+    """A Content-Security-Policy that allows the page's own script and style, and no other."""
+    rules = ["default-src 'none'", "connect-src 'self'", "frame-ancestors 'none'"]
+    for tag, code in re.findall(rb"<(script|style)>(.*?)</\1>", html, re.DOTALL):
+        digest = base64.b64encode(hashlib.sha256(code).digest())
+        rules.append(f"{tag.decode()}-src 'sha256-{digest.decode()}'")
+    return "; ".join([*rules, "base-uri 'none'", "form-action 'none'"])
+
+
+def report(monitor: Monitor) -> bytes:
+    reading = monitor.read()
+    samples, examples = monitor.history()
+    rejected = reading.totals.rejected
+    # The first sample can follow the first rejects, so subtract only once it has dropped out.
+    if len(samples) == SAMPLES:
+        rejected = rejected - samples[0].rejected
+    return msgspec.json.encode(
+        {
+            "now": time.time(),
+            "topic": reading.topic,
+            "problems": reading.problems,
+            "history": [
+                vars(sample.errors) | {name: getattr(sample, name) for name in SERIES}
+                for sample in samples
+            ],
+            "examples": examples,
+            "rejected": rejected.most_common(),
+            "checkpoint": reading.checkpoint and describe(reading.checkpoint),
+        }
+    )
+
+
+def describe(checkpoint: Checkpoint) -> dict[str, Any]:
+    largest = heapq.nlargest(WEIGHTS_SHOWN, influences(checkpoint), key=lambda one: one.swing)
+    return {
+        "number": checkpoint.number,
+        "saved_at": checkpoint.saved_at,
+        "records_learned": checkpoint.records_learned,
+        "target": checkpoint.schema.rules.target,
+        "weights": [influence._asdict() for influence in largest],
+    }
+
+
+def influences(checkpoint: Checkpoint) -> Iterator[Influence]:
+    model, state = checkpoint.model, checkpoint.learner
+    deviations = (state.scatter.diagonal()[1:] / (state.count or 1)) ** 0.5
+    widths = {name: 4 * float(d) for (name, _), d in zip(state.columns, deviations, strict=True)}
+    for name, weight in zip(model.names, model.weights.tolist(), strict=True):
+        yield Influence(abs(weight) * widths.get(name, 0.0), name, weight)
+    for name, levels in model.levels.items():
+        weights = [0.0, *levels.values()]
+        yield Influence(max(weights) - min(weights), name, None)
