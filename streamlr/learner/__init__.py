@@ -1,5 +1,6 @@
 """The learner: batches in, a linear model out. It touches no socket, file or clock."""
 
-from streamlr.learner.learner import Learner, fit
+from streamlr.learner.fitting import fit
+from streamlr.learner.learner import Learner
 
 __all__ = ["Learner", "fit"]

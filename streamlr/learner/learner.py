@@ -1,132 +1,163 @@
 """Learning in two steps: summarise a batch, then apply the summary."""
 
 from collections.abc import Iterable
-from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
-from streamlr.batch import Batch
-from streamlr.errors import Diverged
-from streamlr.learner.state import LearnerOptions, LearnerState
+from streamlr.batch import Batch, Category
+from streamlr.learner import digest, experts, opening, update
+from streamlr.learner.bounds import unwarned
+from streamlr.learner.columns import TARGET
+from streamlr.learner.forecast import Forecast, blend, to_model
+from streamlr.learner.outliers import ENOUGH
+from streamlr.learner.state import LearnerOptions, LearnerState, clone
 from streamlr.learner.summary import Score, Summary
 from streamlr.model import Model
 
 DEFAULTS = LearnerOptions()
+SMALLEST_PIECE = 32
+GROWTH = 8  # a young learner takes rows in pieces of 1/GROWTH of what it has seen
+MOST_RAW_VALUES = 90_000  # keeps a summary that holds rows under 1 MiB
 
 
 class Learner:
     def __init__(self, options: LearnerOptions = DEFAULTS) -> None:
         self._state = LearnerState(options)
+        self._next: Forecast | None = None  # the blend for the next batch, once it is needed
+        self._uncounted = 0  # outliers among the first rows, found after those were scored
 
     @classmethod
     def restore(cls, state: LearnerState) -> "Learner":
         learner = cls(state.options)
-        learner._state = deepcopy(state)
+        learner._state = clone(state)
         return learner
 
     def state(self) -> LearnerState:
-        return deepcopy(self._state)
+        copy: LearnerState = clone(self._state)
+        return copy
 
-    @property
-    def memory_length(self) -> float:
-        return self._state.count
-
+    @unwarned
     def summarise(self, batch: Batch) -> Summary:
-        model = self.model()
-        errors = batch.y - model.predict(batch)
-        baseline = batch.y - self._state.mean[0]
-        score = Score(
-            len(batch), float(errors @ errors), float(abs(errors).sum()), float(baseline @ baseline)
-        )
-        columns: list[tuple[str, str | None]] = [(name, None) for name in batch.names]
-        fill = dict(zip(model.names, model.fill, strict=True))
-        parts = [batch.y]
-        for name, x in zip(batch.names, batch.x.T, strict=True):
-            seen = x[~np.isnan(x)]
-            parts.append(np.where(np.isnan(x), fill.get(name, seen.mean() if seen.size else 0), x))
-        for category in batch.categories:
-            for code, level in enumerate(category.levels[:64]):
-                if len(self._state.columns) < 256 or (category.name, level) in self._state.columns:
-                    columns.append((category.name, level))
-                    values = 1.0 if category.values is None else category.values
-                    parts.append((category.codes == code) * values)
-        rows = np.column_stack(parts)
-        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-        count = float(weights.sum())
-        mean = weights @ rows / (count or 1.0)
-        rows -= mean
-        return Summary(score, tuple(columns), count, mean, (rows.T * weights) @ rows)
+        """Score a batch and reduce it. This changes nothing, so a stale copy can do it."""
+        state, forecast = self._state, self._forecast()
+        scored = digest.score(state, forecast, batch)
+        if self._is_young(batch):
+            verdict = digest.screen(state, forecast, digest.weighted(scored, None))
+            return Summary(self._score(scored, verdict.outliers), rows=_own_copy(batch))
+        reduced = digest.reduce(state, forecast, scored)
+        score = self._score(scored, reduced.outliers)
+        if reduced.doubts and len(batch) < SMALLEST_PIECE:
+            # Too few rows to show a lasting change: only a current state can tell.
+            return Summary(score, rows=_own_copy(batch))
+        return Summary(score, reduced)
 
+    @unwarned
     def apply(self, summary: Summary) -> None:
-        old = self._state
-        if not summary.count:
-            return
-        columns = tuple(dict.fromkeys(old.columns + summary.columns))
-        grown = len(columns) - len(old.columns)
-        places = [0, *(columns.index(column) + 1 for column in summary.columns)]
-        numeric = np.array([True, *(level is None for _, level in columns)])
-        mean = np.pad(old.mean, (0, grown))
-        batch_mean = mean * numeric
-        batch_mean[places] = summary.mean
-        mean[len(old.mean) :] = (batch_mean * numeric)[len(old.mean) :]
-        batch_scatter = np.zeros((len(mean), len(mean)))
-        batch_scatter[np.ix_(places, places)] = summary.scatter
-        count = old.count + summary.count
-        gap = batch_mean - mean
-        scatter = np.pad(old.scatter, (0, grown)) + batch_scatter
-        scatter += np.outer(gap, gap) * (old.count * summary.count / count)
-        mean += gap * (summary.count / count)
-        if old.options.optimizer == "sgd":
-            weights = np.pad(old.weights, (0, grown))
-            error = float(batch_mean[1:] @ weights + old.bias - batch_mean[0])
-            gradient = (batch_scatter[1:, 1:] @ weights - batch_scatter[1:, 0]) / summary.count
-            gradient += error * batch_mean[1:] + old.options.l2 * weights
-            weights -= old.options.learning_rate * gradient
-            bias = old.bias - old.options.learning_rate * error
-            if not abs(weights).sum() + abs(bias) < 1e30:
-                raise Diverged("sgd diverged: lower --learning-rate, or use --optimizer auto")
-        else:
-            scale = np.sqrt(scatter.diagonal()[1:])
-            scale[scale == 0] = 1
-            ridge = old.options.l2 / scale**2 + (old.options.optimizer == "auto") * 0.01 / count
-            matrix = scatter[1:, 1:] / np.outer(scale, scale) + np.diag(ridge)
-            weights = np.linalg.lstsq(matrix, scatter[1:, 0] / scale)[0] / scale
-            bias = float(mean[0] - mean[1:] @ weights)
-        self._state = LearnerState(old.options, columns, count, mean, scatter, weights, bias)
+        self._uncounted = 0
+        if summary.digest is not None:
+            update.absorb(self._state, summary.digest)
+        elif summary.rows is not None:
+            found = self._learn_in_pieces(summary.rows)
+            self._uncounted = max(found - summary.score.outliers, 0)
+        self._state.batch_size = summary.score.records
+        self._next = None
 
-    def model(self, horizon: float | None = None) -> Model:
-        state = self._state
-        numeric = [place for place, (_, level) in enumerate(state.columns) if level is None]
-        levels: dict[str, dict[str, float]] = {}
-        for (name, level), weight in zip(state.columns, state.weights.tolist(), strict=True):
-            if level is not None:
-                levels.setdefault(name, {})[level] = weight
-        names = tuple(state.columns[place][0] for place in numeric)
-        unexplained = state.scatter[0, 0] - state.scatter[1:, 0] @ state.weights
-        margin = 1.645 * float(abs(unexplained) / state.count) ** 0.5 if state.count else None
-        fill = state.mean[1:][numeric]
-        return Model(names, state.weights[numeric], state.bias, fill, levels, margin)
+    @unwarned
+    def model(self, horizon: float | None = None, only: Batch | None = None) -> Model:
+        """The best model to hold for `horizon` records; by default, as many as the last batch.
 
+        With `only`, it lists just the levels that this batch needs, which is quicker.
+        """
+        forecast = self._forecast() if horizon is None else blend(self._state, horizon)
+        return to_model(self._state, forecast, only)
+
+    @unwarned
     def forget(self, names: Iterable[str]) -> None:
         state, gone = self._state, set(names)
-        kept = [place for place, (name, _) in enumerate(state.columns) if name not in gone]
-        places = [0, *(place + 1 for place in kept)]
-        state.columns = tuple(state.columns[place] for place in kept)
-        state.weights = state.weights[kept]
-        state.mean = state.mean[places]
-        state.scatter = state.scatter[np.ix_(places, places)]
+        state.opening = ()
+        update.drop_columns(state, lambda key: key[1] in gone and key[0] not in ("target", "wide"))
+        kept = tuple(key for key in state.ranges.keys if key == TARGET or key[1] not in gone)
+        state.ranges = state.ranges.select(kept)
+        state.doubts = tuple(doubt for doubt in state.doubts if doubt.key in set(kept))
+        state.tables = {name: table for name, table in state.tables.items() if name not in gone}
+        if state.wide is not None:
+            state.wide = state.wide.select(tuple(k for k in state.wide.keys if k[1] not in gone))
+        self._next = None
+
+    @property
+    @unwarned
+    def memory_length(self) -> float:
+        """The half-life in use, in records: the blend's geometric mean, at most all records."""
+        shares = np.abs(self._forecast().shares)
+        lengths = update.half_lives(self._state.options)[experts.MEMORIES[: len(shares)]]
+        if self._state.options.half_life is not None or not self._state.records:
+            return self._state.options.half_life or 0.0
+        logs = np.log(np.minimum(lengths, self._state.records))
+        return float(np.exp(shares @ logs / shares.sum()))
+
+    def _forecast(self) -> Forecast:
+        if self._next is None:
+            self._next = blend(self._state, self._state.batch_size)
+        return self._next
+
+    def _score(self, scored: digest.Scored, outliers: int) -> Score:
+        errors = np.abs(scored.errors)
+        baseline = scored.batch.y - self._state.ranges.mean[0]
+        squares = float(errors @ errors), float(baseline @ baseline)
+        outliers += self._uncounted
+        return Score(len(errors), squares[0], float(errors.sum()), squares[1], outliers)
+
+    def _is_young(self, batch: Batch) -> bool:
+        """Whether the batch is too large a part of the stream to be learned in one step."""
+        state = self._state
+        is_large = state.records < max(opening.ROWS, GROWTH * len(batch))
+        size = len(batch) * (len(batch.names) + 2 + 6 * len(batch.categories))
+        return state.options.optimizer == "auto" and is_large and size <= MOST_RAW_VALUES
+
+    def _learn_in_pieces(self, batch: Batch) -> int:
+        """Small steps give the blend its first evidence. Returns the number of outliers."""
+        start = outliers = 0
+        while start < len(batch):
+            size = max(SMALLEST_PIECE, self._state.records // GROWTH)
+            piece = batch.take(slice(start, start + size))
+            outliers += (
+                self._open(piece) if self._state.records < opening.ROWS else self._learn(piece)
+            )
+            start += size
+        return outliers
+
+    def _open(self, piece: Batch) -> int:
+        """Each time the first rows have doubled, learn them again with hindsight."""
+        before = self._state.records
+        after = before + len(piece)
+        pieces = (*self._state.opening, piece)
+        is_whole = sum(map(len, pieces)) == after  # not so after `fit`
+        if is_whole and after >= ENOUGH and after.bit_length() > before.bit_length():
+            counted = self._state.opening_outliers
+            self._state = opening.informed_start(self._state.options, pieces)
+            outliers = sum(map(self._learn, pieces)) - counted
+            self._state.opening_outliers = counted
+        else:
+            outliers = self._learn(piece)
+        self._state.opening_outliers += outliers
+        self._state.opening = pieces if after < opening.ROWS else ()
+        return outliers
+
+    def _learn(self, piece: Batch) -> int:
+        state = self._state
+        forecast = blend(state, len(piece))
+        reduced = digest.reduce(state, forecast, digest.score(state, forecast, piece))
+        update.absorb(state, reduced)
+        return reduced.outliers
 
 
-def fit(
-    batch: Batch, options: LearnerOptions, max_iter: int = 1000, batch_size: int | None = None
-) -> Learner:
-    """Learn all the rows at once."""
-    learner = Learner(options)
-    if options.optimizer != "sgd":
-        learner.apply(learner.summarise(batch))
-        return learner
-    size = batch_size or len(batch)
-    for _ in range(max_iter):
-        for start in range(0, len(batch), size):
-            learner.apply(learner.summarise(batch.take(slice(start, start + size))))
-    return learner
+def _own_copy(batch: Batch) -> Batch:
+    """Free of the caller's arrays, and of levels that no row uses."""
+    categories = []
+    for category in batch.categories:
+        used, codes = np.unique(np.append(category.codes, -1), return_inverse=True)
+        levels = [category.levels[code] for code in used[1:].tolist()]
+        categories.append(Category(category.name, levels, codes[:-1] - 1, clone(category.values)))
+    x, y, weights = batch.x.copy(), batch.y.copy(), clone(batch.weights)
+    return replace(batch, x=x, y=y, categories=tuple(categories), weights=weights)

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
-from streamlr.batch import Floats
+from streamlr.batch import Batch
+from streamlr.learner.levels import Tally
+from streamlr.learner.moments import Moments
+from streamlr.learner.outliers import Doubt
+from streamlr.learner.ranges import Ranges
+from streamlr.learner.wide import Proposal
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,10 +21,28 @@ class Score:
     outliers: int = 0
 
 
+@dataclass(eq=False)
+class Digest:
+    """Statistics of consecutive rows. Columns and levels go by name, so any learner can add it."""
+
+    records: int
+    outliers: int = 0
+    doubts: tuple[Doubt, ...] = ()
+    lasting: bool = False  # the rows left the known range for good
+    ranges: Ranges | None = None  # this and the rest are absent if no row was left to learn
+    moments: Moments | None = None
+    tallies: tuple[Tally, ...] = ()
+    proposal: Proposal | None = None
+    rises: int = 0  # how often the target went up from one row to the next
+    falls: int = 0
+    last_target: float = 0.0
+    spread: float | None = None  # the interval's width, in RMSEs, that these errors suggest
+
+
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """Either a digest, or the rows themselves where the one who applies them can do better."""
+
     score: Score
-    columns: tuple[tuple[str, str | None], ...]
-    count: float
-    mean: Floats
-    scatter: Floats
+    digest: Digest | None = None
+    rows: Batch | None = None

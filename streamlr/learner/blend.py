@@ -1,0 +1,102 @@
+"""How to weigh the candidates, for a model that will be held for a given number of records.
+
+Each lane freezes a copy of the candidates, scores it on the records that follow, and renews it
+when its hold is over. That is out-of-sample evidence at every horizon, whoever asks and when.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlr.batch import Floats
+from streamlr.learner.moments import Lines, Moments
+
+HOLDS = 4.0 ** np.arange(11)  # from one record to a million
+LONGEST_HOLD = 0.25  # as a share of the records so far, so that every lane has been renewed
+MEMORY_HOLDS = 16.0  # the half-life of evidence is this many holds,
+MEMORY_RECORDS = 512.0  # or this many records if that is more
+SURPRISE = 6.0  # one batch's errors count for at most this many times the usual
+SURPRISE_ROWS = 64  # of this many rows at least, so that a long tail counts in full
+RESOLUTION = 1e-7  # squared errors below this share of the target's variance are all alike
+PLENTY = 128  # with this many trials, shares may be negative: the blend can extrapolate
+
+
+@dataclass(eq=False)
+class Evidence:
+    """Arrays run over lanes first."""
+
+    frozen: Lines
+    age: Floats
+    hold: Floats
+    products: Floats  # the recent mean of each pair of candidates' errors, multiplied
+    records: Floats  # how many records that mean rests on
+    trials: Floats  # and how many frozen copies
+    floor: float = 1e-280
+
+    @classmethod
+    def start(cls, lines: Lines) -> "Evidence":
+        lanes, count = len(HOLDS), len(lines.bias)
+        frozen = Lines(np.tile(lines.slopes, (lanes, 1, 1)), np.tile(lines.bias, (lanes, 1)))
+        age, records, trials = np.zeros((3, lanes))
+        return cls(frozen, age, np.ones(lanes), np.zeros((lanes, count, count)), records, trials)
+
+    def score(self, batch: Moments, rows: int, rows_so_far: int, variance: float) -> None:
+        self.floor = RESOLUTION * variance + 1e-280
+        self.hold = np.maximum(np.minimum(HOLDS, LONGEST_HOLD * rows_so_far), rows)
+        self.age += rows
+        products = self.frozen.error_products(batch)
+        if not products.max() < 1e280:
+            return
+        usual = self.products[:, 0, 0] if self.records[0] else variance
+        limit = SURPRISE * max(SURPRISE_ROWS / rows, 1.0) * usual + self.floor * RESOLUTION**-0.5
+        products *= (limit / np.maximum(products[:, 0, 0], limit))[:, None, None]
+        kept = 0.5 ** (rows / np.maximum(MEMORY_HOLDS * self.hold, MEMORY_RECORDS))
+        self.records = self.records * kept + rows
+        self.trials = self.trials * kept + rows / self.hold
+        products -= self.products
+        self.products += products * (rows / self.records)[:, None, None]
+
+    def renew(self, lines: Lines) -> None:
+        due = self.age >= self.hold
+        self.frozen.slopes[due] = lines.slopes
+        self.frozen.bias[due] = lines.bias
+        self.age[due] = 0.0
+
+    def weigh(self, horizon: float, settled: bool = False) -> tuple[Floats, float]:
+        """Shares that sum to 1, and the squared error to expect. `settled` picks the first."""
+        if horizon <= self.hold[0]:
+            products, trials = self.products[0], self.trials[0]
+            noise = abs(products.diagonal().min()) / trials
+        else:
+            # A model that is held for long passes through every younger age too.
+            ages = np.minimum(self.hold, horizon)
+            lanes = np.diff(ages, prepend=0.0) / ages[-1]
+            products, trials = self.products.T @ lanes, 1 / (lanes @ (1 / self.trials))
+            least = np.abs(self.products.diagonal(axis1=1, axis2=2).min(axis=1))
+            noise = lanes @ (least / self.trials)
+        if settled or len(products) == 1:
+            return np.eye(len(products))[0], abs(float(products[0, 0]))
+
+        # Errors within a hold are far from independent, so each copy is one observation.
+        ridge = noise + self.floor
+        shares, error = _stack(products, ridge, convex=trials < PLENTY)
+        clarity = (products[0, 0] - error) / ridge
+        if clarity > 1 and trials < PLENTY:  # clear evidence earns a lighter ridge
+            shares, error = _stack(products, ridge / clarity + self.floor, convex=True)
+        return shares, error
+
+
+def _stack(products: Floats, ridge: float, convex: bool) -> tuple[Floats, float]:
+    """Stacked regression (Breiman, 1996), with a ridge on every share but the first."""
+    matrix = products.copy()
+    diagonal = np.einsum("ii->i", matrix)
+    diagonal[:] = np.abs(diagonal) * (1 + 1e-9) + ridge
+    diagonal[0] -= ridge * (1 - 1e-6)
+    wanted = np.ones(len(matrix))
+    shares = np.linalg.solve(matrix, wanted)
+    while convex and (negative := shares < 0).any():
+        matrix[negative] = matrix[:, negative] = wanted[negative] = 0.0
+        diagonal[negative] = 1.0
+        shares = np.linalg.solve(matrix, wanted)
+    total = shares.sum()
+    return shares / total, abs(1 / float(total))

@@ -1,0 +1,79 @@
+"""`auto`'s candidates: ridge regressions with memories from endless to a single record."""
+
+import numpy as np
+
+from streamlr.batch import Floats
+from streamlr.learner.columns import LEVEL, TABLE, WIDE, of_kind
+from streamlr.learner.moments import Lines, Moments
+
+# The last one is shrunk by half instead, which pays when the features' relations shift.
+HALF_LIVES = np.array([np.inf, 8192, 1024, 128, 16, 2, 0.3, np.inf])
+SETTLED = 2  # the shortest memory that knows the features' scale
+LEVEL_ONLY = np.array([0, 4, 6])  # memories that also offer their mean target, with no features
+MEMORIES = np.concatenate([np.arange(len(HALF_LIVES)), LEVEL_ONLY])  # one for each candidate
+PULL = 4.0  # in records: how hard a memory is drawn to the weights of the next longer one
+
+
+def solve(moments: Moments, previous: Lines, l2: float, caution: Floats | float) -> Lines:
+    """One step for every memory. The longest is drawn to 0, by as much as the noise warrants."""
+    count, width = moments.mean.shape
+    rows = float(moments.rows[0])
+    scale = _scales(moments)
+
+    pull = np.full((count, width), PULL)
+    pull[-1] = rows
+    pull[0] = _unexplained(moments.scatter[0], previous.slopes[0, 1:], rows) * width**0.5
+    pull *= caution
+    scale = np.where(scale > 0, scale, 1.0)
+    # The floor keeps duplicated columns solvable however many rows there are.
+    ridge = (scale * moments.mass[:, None] * (pull / moments.rows[:, None] + 1e-11))[:, 1:]
+
+    matrix = moments.scatter[:, 1:, 1:].copy()
+    diagonal = np.einsum("kii->ki", matrix)
+    diagonal += ridge + l2 * moments.mass[:, None] if l2 else ridge
+    goal = -moments.scatter[:, 1:, 0]
+    goal[1:-1] += ridge[1:-1] * previous.slopes[: max(count - 2, 0), 1:]
+
+    # Pivoting needs comparable columns.
+    unit = diagonal**-0.5
+    matrix *= unit[:, :, None]
+    matrix *= unit[:, None, :]
+    slopes = np.zeros(previous.slopes.shape)
+    slopes[:, 0] = 1.0
+    slopes[:count, 1:] = np.linalg.solve(matrix, (goal * unit)[:, :, None])[:, :, 0] * unit
+    return Lines(slopes, np.vecdot(slopes, moments.mean[MEMORIES[: len(slopes)]]))
+
+
+def _unexplained(scatter: Floats, slopes: Floats, rows: float) -> float:
+    """1 - R², adjusted for the number of columns. R ignores how much the slopes were shrunk."""
+    freedom = rows - len(slopes)
+    products = scatter[:, 1:] @ slopes
+    correlation = products[0] / np.sqrt(products[1:] @ slopes) / np.sqrt(scatter[0, 0])
+    if freedom <= 1 or not abs(correlation) < 2:
+        return 1.0
+    return min((abs(1 - float(correlation) ** 2) * rows + 1 / freedom) / freedom, 1.0)
+
+
+def _scales(moments: Moments) -> Floats:
+    """The squared size of a typical step in each column, which makes the ridge free of units."""
+    scale = moments.variance()
+    if len(scale) > 1:
+        # A recent scale follows a change of units. The cap keeps a quiet feature from winding up.
+        scale[SETTLED:] = scale[SETTLED]
+        np.minimum(scale[0], 10 * scale[1:], out=scale[1:])
+    share_scale(moments, scale)
+    for kind in (TABLE, WIDE):
+        places, _ = of_kind(kind, moments.keys)
+        if places.size:  # these are in the target's units
+            scale[:, places] += scale[:, :1]
+    return scale
+
+
+def share_scale(moments: Moments, scale: Floats) -> None:
+    """Give a category's levels one scale, so that their weights sum to 0 and rare ones shrink."""
+    places, keys = of_kind(LEVEL, moments.keys)
+    if places.size:
+        numbers: dict[str, int] = {}
+        groups = [numbers.setdefault(name, len(numbers)) for _, name, _ in keys]
+        squares = scale[0, places] + moments.mean[0, places] ** 2
+        scale[:, places] = np.bincount(groups, squares)[groups]

@@ -1,0 +1,78 @@
+"""Count, mean and centred co-moments: all that least squares needs to know of some rows.
+
+They merge exactly (Chan, Golub and LeVeque's pairwise update). Raw sums would lose a timestamp.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamlr.batch import Floats
+from streamlr.learner.bounds import SMALLEST_VARIANCE
+from streamlr.learner.columns import TARGET, Keys, locate, pick
+
+
+@dataclass(eq=False)
+class Moments:
+    """A stack: the first axis of each array runs over memories. A batch has a stack of one."""
+
+    keys: Keys = (TARGET,)
+    rows: Floats = field(default_factory=lambda: np.zeros(1))
+    mass: Floats = field(default_factory=lambda: np.zeros(1))  # the sum of sample weights
+    mean: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+    scatter: Floats = field(default_factory=lambda: np.zeros((1, 1, 1)))
+
+    def select(self, keys: Keys, constants: Floats) -> "Moments":
+        """Other columns. One that these rows did not have is taken to be constant."""
+        places = locate(keys, self.keys)
+        scatter = pick(pick(self.scatter, places).mT, places)
+        return Moments(keys, self.rows, self.mass, pick(self.mean, places, constants), scatter)
+
+    def merged(self, batch: "Moments", kept: Floats) -> "Moments":
+        """Add a batch with the same keys, after each memory is discounted by `kept`."""
+        old_mass = self.mass * kept
+        mass = old_mass + batch.mass
+        share = batch.mass / mass
+        gap = batch.mean - self.mean
+        scatter = self.scatter * kept[:, None, None]
+        scatter += batch.scatter
+        scatter += (gap * (old_mass * share)[:, None])[:, :, None] * gap[:, None, :]
+        mean = self.mean + gap * share[:, None]
+        return Moments(self.keys, self.rows * kept + batch.rows, mass, mean, scatter)
+
+    def variance(self) -> Floats:
+        """By memory and column. It is 0 where it is no more than rounding."""
+        variance = self.scatter.diagonal(axis1=1, axis2=2) / self.mass[:, None]
+        moved: Floats = variance * (variance > 1e-29 * self.mean**2 + SMALLEST_VARIANCE)
+        return moved
+
+
+@dataclass(eq=False)
+class Lines:
+    """Linear models, stacked on the leading axes. A row's error is `slopes @ row - bias`.
+
+    So the target's slope is 1, and a feature's is minus its weight.
+    """
+
+    slopes: Floats = field(default_factory=lambda: np.ones((1, 1)))
+    bias: Floats = field(default_factory=lambda: np.zeros(1))
+
+    def error_products(self, batch: Moments) -> Floats:
+        """The mean product of each pair of models' errors. Its diagonal is their squared error."""
+        mean = self.slopes @ batch.mean[0] - self.bias
+        products: Floats = self.slopes @ (batch.scatter[0] / batch.mass[0]) @ self.slopes.mT
+        products += mean[..., :, None] * mean[..., None, :]
+        return products
+
+
+def measure(keys: Keys, centre: Floats, deviations: Floats, weights: Floats | None) -> Moments:
+    """`deviations` are rows less `centre`, which is near their mean. They are overwritten."""
+    rows = len(deviations)
+    mass = rows if weights is None else weights.sum()
+    offset = (np.ones(rows) if weights is None else weights) @ deviations / mass
+    if weights is not None:
+        deviations *= np.sqrt(weights)[:, None]
+    scatter = deviations.T @ deviations
+    scatter -= (mass * offset)[:, None] * offset
+    counts = np.array([[rows], [mass]], dtype=float)
+    return Moments(keys, counts[0], counts[1], (centre + offset)[None], scatter[None])

@@ -1,0 +1,75 @@
+"""The mean and the range of each input, over the values that were learned."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamlr.batch import Batch, Floats
+from streamlr.learner.columns import NUMBER, TARGET, VALUES, Keys, keys_for, locate, pick, union
+
+NARROW = 32  # up to this width, numpy reduces columns far faster when each is contiguous
+
+
+@dataclass(eq=False)
+class Ranges:
+    keys: Keys = (TARGET,)
+    mass: Floats = field(default_factory=lambda: np.zeros(1))  # the sum of sample weights
+    mean: Floats = field(default_factory=lambda: np.zeros(1))
+    low: Floats = field(default_factory=lambda: np.full(1, np.inf))
+    high: Floats = field(default_factory=lambda: np.full(1, -np.inf))
+
+    def select(self, keys: Keys) -> "Ranges":
+        if keys == self.keys:
+            return self
+        places = locate(keys, self.keys)
+        low, high = pick(self.low, places, np.inf), pick(self.high, places, -np.inf)
+        return Ranges(keys, pick(self.mass, places), pick(self.mean, places), low, high)
+
+    def merged(self, other: "Ranges", kept: float = 1.0) -> "Ranges":
+        """`kept` is the share of its mass that this side keeps."""
+        keys = union(self.keys, other.keys)
+        old, new = self.select(keys), other.select(keys)
+        mass = old.mass * kept + new.mass
+        mean = old.mean + (new.mean - old.mean) * (new.mass / np.maximum(mass, 1e-300))
+        return Ranges(
+            keys, mass, mean, np.minimum(old.low, new.low), np.maximum(old.high, new.high)
+        )
+
+
+@dataclass(eq=False)
+class Inputs:
+    """A working copy of a batch's numbers: the target, the features, the categories' values."""
+
+    values: Floats
+    weights: Floats | None
+    ranges: Ranges
+    gaps: bool  # whether any value is missing
+
+
+def gather(batch: Batch) -> Inputs:
+    scaled = {c.name: c.values for c in batch.categories if c.values is not None}
+    keys = (TARGET, *keys_for(NUMBER, batch.names), *((VALUES, name, "") for name in scaled))
+    by_column = len(keys) <= NARROW or batch.x.flags.f_contiguous
+    values = np.empty((len(batch), len(keys)), order="F" if by_column else "C")
+    values[:, 0] = batch.y
+    values[:, 1 : 1 + len(batch.names)] = batch.x
+    for place, column in enumerate(scaled.values(), 1 + len(batch.names)):
+        values[:, place] = column
+    return describe(keys, values, batch.weights)
+
+
+def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
+    low = np.fmin.reduce(values, initial=np.inf)
+    high = np.fmax.reduce(values, initial=-np.inf)
+    each = np.ones(len(values)) if weights is None else weights
+    total = each @ values
+    gaps = bool(np.isnan(total.sum()))
+    if gaps:
+        present = ~np.isnan(values)
+        mass, total = each @ present, each @ np.where(present, values, 0.0)
+    else:
+        mass = np.full(len(keys), len(values) if weights is None else weights.sum(), dtype=float)
+    mean = total / np.maximum(mass, 1e-300)
+    # Rounding must not make a constant column look as if it moved.
+    mean = np.where(low == high, low, mean)
+    return Inputs(values, weights, Ranges(keys, mass, mean, low, high), gaps)

@@ -1,0 +1,103 @@
+import math
+
+import numpy as np
+import pytest
+
+from streamlr.learner import Learner, fit
+from tests.learner.streams import (
+    AUTO,
+    EXACT,
+    batch_of,
+    excess,
+    feed,
+    learned,
+    learned_by_workers,
+    linear,
+    pieces,
+    rmse,
+)
+
+
+@pytest.mark.parametrize(("size", "records"), [(32, 480), (4096, 4 * 4096)])
+def test_recovery_from_a_sudden_change(size, records):
+    results = []
+    for seed in range(5):
+        x, y, _ = linear(seed, 50_000, 10)
+        learner = learned(batch_of(x[:-4096], y[:-4096]), 4096)
+        feed(learner, batch_of(x[-4096:], y[-4096:]), size)
+        steady_memory = learner.memory_length
+        x, y, weights = linear(seed + 100, records, 10)
+        feed(learner, batch_of(x, y), size)
+        results.append(excess(learner.model(), weights))
+        assert learner.memory_length < steady_memory / 20
+    assert np.median(results) < 1.1
+
+
+@pytest.mark.parametrize("size", [1, 32, 4096])
+def test_a_steady_stream_ends_at_least_squares(size):
+    x, y, weights = linear(size, min(3000 * size, 50_000), 10)
+    best = excess(fit(batch_of(x, y), EXACT).model(), weights)
+    learner = learned(batch_of(x, y), size)
+    for horizon in (None, 1000, math.inf):
+        assert excess(learner.model(horizon), weights) < 1.01 * best
+
+
+@pytest.mark.parametrize("size", [32, 4096])
+def test_the_end_of_a_file(size):
+    x, y, weights = linear(0, 20_000, 10)
+    order = np.argsort(y)
+    assert excess(learned(batch_of(x[order], y[order]), size).model(math.inf), weights) < 1.01
+
+    in_runs = batch_of(x, y + 10 * (np.arange(20_000) // 1500 % 2))
+    best = rmse(fit(in_runs, EXACT).model(), in_runs)
+    assert rmse(learned(in_runs, size).model(math.inf), in_runs) < 1.05 * best
+
+    x[15_000:], y[15_000:], weights = linear(1, 5000, 10)
+    assert excess(learned(batch_of(x, y), size).model(math.inf), weights) < 1.1
+
+
+def wandering(rows):
+    """The level swings quickly: worth following at once, and useless a little later."""
+    x, y, _ = linear(0, rows, 3)
+    return batch_of(x, y + 5 * np.sin(np.arange(rows) / 11))
+
+
+def test_the_blend_suits_the_horizon():
+    stream, errors = wandering(6144), {}
+    for size, horizon in ((1, 512), (1, 1), (512, 512)):
+        learner, errors[size, horizon] = Learner(), 0.0
+        for number, block in enumerate(pieces(stream, 512)):
+            if number > 1:
+                errors[size, horizon] += rmse(learner.model(horizon), block)
+            feed(learner, block, size)
+    assert errors[1, 512] < 1.03 * errors[512, 512]
+    assert errors[1, 512] < 0.9 * errors[1, 1]
+
+
+@pytest.mark.parametrize("options", [AUTO, EXACT])
+@pytest.mark.parametrize(("size", "horizon"), [(2, 2), (2, 500), (500, 500)])
+def test_intervals_cover_nine_in_ten(options, size, horizon):
+    stream = wandering(8000)
+    stream.y[:] += np.random.default_rng(0).standard_t(3, 8000)
+    learner, covered = Learner(options), []
+    for block in pieces(stream, horizon):
+        model = learner.model(horizon)
+        if model.margin is not None:
+            covered += list(abs(model.predict(block) - block.y) <= model.margin)
+        feed(learner, block, size)
+    assert 0.87 < np.mean(covered) < 0.93
+
+
+def test_intervals_after_fit_and_from_stale_workers():
+    x, y, _ = linear(0, 30_000, 3)
+    batch = batch_of(x, y)
+    for learner in (fit(batch, AUTO), learned_by_workers(batch, 200, staleness=50)):
+        assert learner.model().margin == pytest.approx(1.645, rel=0.1)
+
+
+def test_learning_goes_on_from_fit():
+    x, y, _ = linear(0, 5000, 3)
+    learner = fit(batch_of(x, y), AUTO)
+    x, y, weights = linear(1, 1000, 3)
+    feed(learner, batch_of(x, y), 20)
+    assert excess(learner.model(), weights) < 1.05
