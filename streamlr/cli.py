@@ -25,6 +25,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "demo": Command("Watch the whole system learn a drifting stream"),
     "train": Command("Learn from a topic or a file, and save checkpoints"),
+    "worker": Command("Summarise a share of a topic's records for a trainer"),
     "produce": Command("Put a file's rows on a topic", "input"),
     "inspect": Command("Show a store's newest checkpoint and its history", "checkpoints"),
     "predict": Command("Print one prediction for each input row", "checkpoints"),
@@ -124,7 +125,8 @@ class AppendNames(argparse.Action):
     def __call__(
         self, _: object, namespace: argparse.Namespace, value: object, __: object = None
     ) -> None:
-        setattr(namespace, self.dest, f"{getattr(namespace, self.dest, '')},{value}")
+        earlier = getattr(namespace, self.dest, None)
+        setattr(namespace, self.dest, f"{earlier},{value}" if earlier else value)
 
 
 def join_negative_values(arguments: Sequence[str]) -> list[str]:

@@ -27,11 +27,20 @@ class FilePosition:
 
 
 @dataclass(frozen=True)
+class FleetPosition:
+    """Of a trainer that learns from workers."""
+
+    round: str = ""  # when it changes, workers go back to the checkpoint's input offsets
+    topics: dict[str, TopicPosition] = field(default_factory=dict)  # the updates topic
+
+
+@dataclass(frozen=True)
 class Progress:
     """Everything that has been learned or rejected. It is saved in one file with the model."""
 
     topics: dict[str, TopicPosition] = field(default_factory=dict)
     files: tuple[FilePosition, ...] = ()
+    fleet: FleetPosition = field(default_factory=FleetPosition)
 
 
 class Message(NamedTuple):

@@ -8,9 +8,12 @@ from contextlib import ExitStack, closing
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
 from streamlr.checkpoint.writer import Writer
+from streamlr.decode.decoder import ReadFramed
 from streamlr.features.schema import Rules
 from streamlr.files.progress import progress_bar
 from streamlr.files.source import FileOptions, FileSource
+from streamlr.fleet.inbox import Inbox
+from streamlr.fleet.options import InboxOptions
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.dead_letters import DeadLetters
 from streamlr.kafka.source import KafkaSource, TopicOptions
@@ -21,8 +24,8 @@ from streamlr.registry import Registry, RegistryOptions
 from streamlr.settings.train import ServiceSettings, TrainSettings
 from streamlr.source import Source
 from streamlr.trainer.intake import Intake
-from streamlr.trainer.loop import learn
-from streamlr.trainer.resuming import check_topic, training_from
+from streamlr.trainer.loop import Digester, learn
+from streamlr.trainer.resuming import check_topic, choices_of, training_from
 from streamlr.trainer.saver import RolledBack, Saver
 from streamlr.trainer.signals import stop_on_signal
 from streamlr.training import Training
@@ -41,9 +44,7 @@ def train(settings: TrainSettings, monitor: Monitor, stop: threading.Event) -> N
     with ExitStack() as stack:
         writer = stack.enter_context(store.claim())
         if not settings.input or "port" in settings.model_fields_set:
-            address = stack.enter_context(serving(routes(monitor), settings.host, settings.port))
-            monitor.address = address
-            log.info("Status at %s/ and metrics at %s/metrics", address, address)
+            serve_monitor(settings, monitor, stack)
         checkpoint = writer.resumed
         while True:
             try:
@@ -66,14 +67,20 @@ def train_from(
         number, records = checkpoint.number, checkpoint.records_learned
         log.info("Resuming from checkpoint %d, with %s records learned", number, f"{records:,}")
     with ExitStack() as stack:
-        source = monitor.source = stack.enter_context(closing(open_source(settings, training)))
-        intake = open_intake(settings, training, stack)
+        source: Source
+        digester: Digester
+        if settings.updates_topic:
+            source = digester = open_inbox(settings, training, checkpoint, stack)
+        else:
+            source = stack.enter_context(closing(open_source(settings, training)))
+            digester = open_intake(settings, training, stack)
+        monitor.source = source
         interval = settings.checkpoint_interval
-        saver = Saver(writer, training, source, monitor, interval, intake.flush)
+        saver = Saver(writer, training, source, monitor, interval, digester.flush)
         stack.callback(saver.close)
         stack.enter_context(progress_bar(source, "Training"))
         gc.freeze()  # what exists by now lives on, so the collector need not walk it again
-        learn(source, intake, training, saver, monitor, stop)
+        learn(source, digester, training, saver, monitor, stop)
     saved = f"checkpoint {monitor.checkpoint.number}" if monitor.checkpoint else "no checkpoint"
     counts = f"{training.records_learned:,} records learned, {training.rejected.total():,} rejected"
     log.info("Stopped with %s: %s", saved, counts)
@@ -97,10 +104,32 @@ def open_source(settings: TrainSettings, training: Training) -> Source:
     return source
 
 
+def open_inbox(
+    settings: TrainSettings, training: Training, checkpoint: Checkpoint | None, stack: ExitStack
+) -> Inbox:
+    connection, options = settings.options(Connection), settings.options(InboxOptions)
+    inbox = Inbox(connection, options, training, Store(settings.checkpoints))
+    stack.callback(inbox.close)
+    log.info("Reading summaries from the topic %r", settings.updates_topic)
+    if checkpoint and choices_of(training) != (checkpoint.schema.rules, checkpoint.learner.options):
+        inbox.begin_round("The settings have changed")
+    return inbox
+
+
+def open_registry(settings: ServiceSettings, stack: ExitStack) -> ReadFramed | None:
+    if not settings.schema_registry_url:
+        return None
+    return stack.enter_context(closing(Registry(settings.options(RegistryOptions)))).read
+
+
+def serve_monitor(settings: ServiceSettings, monitor: Monitor, stack: ExitStack) -> None:
+    address = stack.enter_context(serving(routes(monitor), settings.host, settings.port))
+    monitor.address = address
+    log.info("Status at %s/ and metrics at %s/metrics", address, address)
+
+
 def open_intake(settings: ServiceSettings, training: Training, stack: ExitStack) -> Intake:
-    read_framed = dead_letters = None
-    if settings.schema_registry_url:
-        read_framed = stack.enter_context(closing(Registry(settings.options(RegistryOptions)))).read
+    read_framed, dead_letters = open_registry(settings, stack), None
     if settings.dead_letter_topic:
         dead_letters = DeadLetters(settings.options(Connection), settings.dead_letter_topic)
         stack.callback(dead_letters.close)

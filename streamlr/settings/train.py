@@ -14,6 +14,9 @@ class ServiceSettings(RegistrySettings, LearningSettings, TopicSettings):
     """What every process that reads a topic's records is told."""
 
     checkpoints: str = Field(description="The store: a directory or an s3:// URL")
+    updates_topic: str | None = Field(
+        None, description="Learn from the summaries that workers write to this topic"
+    )
     batch_size: int = Field(4096, ge=1, le=1_000_000, description="The most records in one update")
     host: str = Field("127.0.0.1", min_length=1, description="The address to listen on")
     port: int = Field(
@@ -22,6 +25,12 @@ class ServiceSettings(RegistrySettings, LearningSettings, TopicSettings):
         le=65535,
         description="The port for metrics, health and the status page; 0 picks a free one",
     )
+
+    @model_validator(mode="after")
+    def _separate_updates(self) -> Self:
+        if self.updates_topic and self.updates_topic in (self.topic, self.dead_letter_topic):
+            raise ValueError("--updates-topic must differ from --topic and --dead-letter-topic")
+        return self
 
 
 class TrainSettings(FileSettings, ServiceSettings):
@@ -34,7 +43,9 @@ class TrainSettings(FileSettings, ServiceSettings):
     def _one_source(self) -> Self:
         if self.input and self.topic:
             raise ValueError("give --input or --topic, not both")
-        if not self.input and not (self.topic and self.bootstrap_servers):
+        if self.input and self.updates_topic:
+            raise ValueError("give --input or --updates-topic, not both")
+        if not self.input and not ((self.topic or self.updates_topic) and self.bootstrap_servers):
             raise ValueError("give --bootstrap-servers and --topic, or --input FILE")
         if self.input and self.dead_letter_topic:
             raise ValueError("--dead-letter-topic goes with --topic, not with --input")

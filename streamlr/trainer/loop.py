@@ -18,6 +18,9 @@ class Digester(Protocol):
     def updates(self, delivery: Delivery) -> Iterator[Update]:
         """If this raises `Unavailable`, it has yielded nothing and can be called again."""
 
+    def flush(self) -> None:
+        """Complete whatever must be durable before the offsets are."""
+
     def finish(self) -> None: ...
 
 

@@ -50,12 +50,15 @@ class Saver:
         self._first_progress = self._saved_progress = training.progress
         self._saved_records = training.records_learned
         self._horizon = 1
+        self._round = training.progress.fleet.round
 
     def tick(self) -> None:
         """Call between deliveries, when the model and the offsets agree. It waits for nothing."""
         try:
             self._collect()
             now = time.monotonic()
+            if self._round != self._training.progress.fleet.round:  # the workers wait for it
+                self._round, self._save_at = self._training.progress.fleet.round, now
             if self._saving or self._checking:
                 return
             if now >= self._check_at:

@@ -1,0 +1,55 @@
+"""`streamlr worker`: one member of a group that reduces records to summaries for the trainer."""
+
+import gc
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+from importlib.util import find_spec
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.checkpoint.store import Store
+from streamlr.commands.train import open_registry, serve_monitor
+from streamlr.errors import MissingExtra
+from streamlr.features.schema import Rules
+from streamlr.fleet.briefing import Briefing
+from streamlr.fleet.options import WorkerOptions
+from streamlr.kafka.connection import Connection
+from streamlr.kafka.options import TopicOptions
+from streamlr.learner.state import LearnerOptions
+from streamlr.monitor.state import Monitor
+from streamlr.settings.worker import WorkerSettings
+from streamlr.trainer.resuming import check_topic, following
+from streamlr.trainer.signals import stop_on_signal
+from streamlr.training import Training
+
+
+def run(settings: WorkerSettings) -> None:
+    with stop_on_signal() as stop:
+        work(settings, Monitor(settings.topic or ""), stop)
+
+
+def work(settings: WorkerSettings, monitor: Monitor, stop: threading.Event) -> None:
+    if not find_spec("confluent_kafka"):
+        raise MissingExtra("fast", "streamlr worker")
+    from streamlr.fleet.worker import Worker
+
+    with ExitStack() as stack:
+        serve_monitor(settings, monitor, stack)
+        worker = Worker(
+            settings.options(Connection),
+            settings.options(TopicOptions),
+            settings.options(WorkerOptions),
+            stack.enter_context(closing(Briefing(Store(settings.checkpoints)))),
+            partial(resume, settings),
+            open_registry(settings, stack),
+            monitor,
+        )
+        monitor.source = stack.enter_context(closing(worker))  # type: ignore[assignment]
+        gc.freeze()
+        worker.run(stop)
+
+
+def resume(settings: WorkerSettings, checkpoint: Checkpoint | None) -> Training:
+    check_topic(checkpoint, settings.topic)
+    rules, options = settings.options(Rules), settings.options(LearnerOptions)
+    return following(checkpoint, rules, options, settings.model_fields_set)

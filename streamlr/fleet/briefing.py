@@ -1,0 +1,37 @@
+"""What workers learn from the trainer, all of it through the store.
+
+Until a record has been learned there is no checkpoint, as predictors must not get an empty model.
+For that time the trainer keeps a blank one in a store within the store, where only workers look.
+"""
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.checkpoint.store import Store
+from streamlr.predictor import Predictor
+
+
+def opening_of(store: Store) -> str:
+    return f"{store.location.rstrip('/')}/opening"
+
+
+def publish_opening(store: Store, blank: Checkpoint) -> None:
+    with Store(opening_of(store)).claim() as writer:
+        writer.save(blank)
+
+
+class Briefing:
+    """Follows the store on other threads, as a predictor does."""
+
+    def __init__(self, store: Store) -> None:
+        store.newest()  # a store that is wrong from the start is an error, not an outage
+        self._opening = Predictor.load(opening_of(store), follow=True, wait=True)
+        self._trained = Predictor.load(store.location, follow=True, wait=True)
+
+    def latest(self) -> Checkpoint | None:
+        if self._trained.current:
+            self._opening.close()
+        current = self._trained.current or self._opening.current
+        return current.checkpoint if current else None
+
+    def close(self) -> None:
+        self._opening.close()
+        self._trained.close()

@@ -1,0 +1,168 @@
+"""A worker's place in the consumer group, and its transactions. Only librdkafka can do this.
+
+The group's consumer fetches nothing: it is told the partitions, and an ordinary reader reads them.
+So partitions change hands only in `poll`, which is never called within a transaction.
+"""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import confluent_kafka as ck
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from streamlr.errors import SourceError, Unavailable
+from streamlr.fleet.options import WorkerOptions
+from streamlr.kafka.client import MAX_SEND_BYTES, REQUEST_SECONDS, SEND_BATCH_BYTES
+from streamlr.kafka.connection import Connection
+from streamlr.kafka.dead_letters import Letter
+from streamlr.kafka.librdkafka.config import (
+    DENIED,
+    REFUSED,
+    common_config,
+    consumer_config,
+    translate,
+)
+
+LASTING = DENIED | {
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+METADATA_MS = 3000  # how soon the group notices an added partition
+
+
+class Member:
+    def __init__(self, connection: Connection, options: WorkerOptions, topic: str) -> None:
+        self.partitions: list[int] | None = None  # None while the group is deciding
+        self._connection = connection
+        self._options = options
+        self._topic = topic
+        self._reassigned = False
+        self._generation: object = None
+        self._refusals: list[KafkaError] = []
+        timeout_ms = round(options.session_timeout * 1000)
+        self._producer: ck.Producer | None = None
+        self._producer_config = common_config(connection) | {
+            # The group's generation fences a zombie, so the id need not outlive the process.
+            "transactional.id": f"{options.group}-{uuid.uuid4().hex}",
+            "transaction.timeout.ms": timeout_ms,
+            "message.max.bytes": MAX_SEND_BYTES,
+            "batch.size": SEND_BATCH_BYTES,
+            "partitioner": "murmur2_random",
+            "retry.backoff.ms": 10,
+        }
+        membership = {
+            "session.timeout.ms": timeout_ms,
+            "heartbeat.interval.ms": timeout_ms // 10,
+            "topic.metadata.refresh.interval.ms": METADATA_MS,
+        }
+        self._consumer = ck.Consumer(consumer_config(connection, options.group) | membership)
+        self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked)
+
+    def poll(self, seconds: float) -> bool:
+        """Whether the partitions have been taken away or handed out since the last call."""
+        with self._translated():
+            event = self._consumer.poll(seconds)
+            if event is not None and (error := event.error()) and error.code() in LASTING:
+                raise KafkaException(error)
+        reassigned, self._reassigned = self._reassigned, False
+        return reassigned
+
+    def committed(self, partitions: Iterable[int], stamp: str) -> dict[int, int]:
+        """The group's offsets that carry this stamp. One that was reset by hand has none."""
+        asked = [TopicPartition(self._topic, partition) for partition in partitions]
+        with self._translated():
+            found = self._consumer.committed(asked, REQUEST_SECONDS) if asked else []
+            for error in filter(None, (answer.error for answer in found)):
+                raise KafkaException(error)
+        return {answer.partition: answer.offset for answer in found if answer.metadata == stamp}
+
+    def commit(
+        self, reports: Sequence[bytes], letters: Sequence[Letter], ends: dict[int, int], stamp: str
+    ) -> None:
+        """Write all of it or none. After `Unavailable`, only `committed` can tell which."""
+        offsets = [TopicPartition(self._topic, p, end, stamp) for p, end in ends.items()]
+        while True:
+            self._refusals.clear()
+            try:
+                with self._translated():
+                    return self._transact(reports, letters, offsets)
+            except Unavailable:
+                self._drop_producer()
+                if not self._refusals:  # a refused letter is tried again, in a smaller form
+                    raise
+
+    def close(self) -> None:
+        self._drop_producer()
+        with suppress(KafkaException):
+            self._consumer.close()
+
+    def _transact(
+        self, reports: Sequence[bytes], letters: Sequence[Letter], offsets: list[TopicPartition]
+    ) -> None:
+        seconds = self._options.session_timeout
+        if self._producer is None:
+            self._producer = ck.Producer(self._producer_config)
+            self._producer.init_transactions(seconds)
+        producer = self._producer
+        producer.begin_transaction()
+        for letter in letters:
+            value, key, headers = letter.form()
+            topic = self._options.dead_letter_topic or ""
+            on_delivery = partial(self._delivered, letter)
+            if letter.refusals:  # alone in its batch, so that another refusal is its own
+                producer.flush(seconds)
+            producer.produce(topic, value, key, headers=list(headers), on_delivery=on_delivery)
+            if letter.refusals:
+                producer.flush(seconds)
+        for report in reports:
+            topic = self._options.updates_topic
+            producer.produce(topic, report, None, 0, on_delivery=partial(self._delivered, None))
+        producer.send_offsets_to_transaction(offsets, self._generation, seconds)
+        producer.commit_transaction(seconds)
+
+    def _delivered(self, letter: Letter | None, error: KafkaError | None, _: object) -> None:
+        if error and error.code() in REFUSED:
+            self._refusals.append(error)
+            if letter is None:
+                raise SourceError(
+                    f"--updates-topic refuses a summary ({error.str()}). It must not be "
+                    "compacted, and its max.message.bytes must be 1 MiB or more"
+                )
+            letter.refusals += 1
+            letter.failure = translate(self._connection, error)
+
+    def _drop_producer(self) -> None:
+        """An open transaction would hold up the trainer until it timed out."""
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            with suppress(KafkaException):
+                producer.abort_transaction(1.0)
+            producer.poll(0)
+
+    def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        consumer.assign([])
+        self.partitions = [assigned.partition for assigned in partitions]
+        self._generation = consumer.consumer_group_metadata()
+        self._reassigned = True
+
+    def _revoked(self, *_: object) -> None:
+        self.partitions = None
+        self._reassigned = True
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as exception:
+            error = exception.args[0]
+            if error.code() in LASTING:
+                raise SourceError(
+                    f"Kafka refuses this worker in the group {self._options.group!r}: {error.str()}"
+                ) from None
+            raise Unavailable(f"Kafka did not complete a worker's request: {error.str()}") from None

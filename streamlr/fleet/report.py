@@ -1,0 +1,39 @@
+"""One message on the updates topic."""
+
+from dataclasses import dataclass
+
+from streamlr.errors import SettingsError
+from streamlr.features.schema import Rules
+from streamlr.learner.state import LearnerOptions
+from streamlr.training import Update
+
+MAX_REPORT_BYTES = 1_040_000  # brokers take 1 MiB by default, framing included
+
+
+@dataclass(frozen=True)
+class Heading:
+    """On what terms a worker reads."""
+
+    round: str
+    rules: Rules
+    options: LearnerOptions
+    topic: str
+    cluster_id: str | None
+    topic_id: str | None
+    origin: dict[int, int] | None = None  # where the topic starts, if no checkpoint says so
+    displaced: bool = False  # the offsets to start from were no longer in the log
+
+
+@dataclass(frozen=True)
+class Report:
+    heading: Heading
+    ranges: dict[int, tuple[int, int]]  # by partition: the first offset, and the next
+    updates: tuple[Update, ...] = ()
+
+
+def require_one_partition(topic: str, partitions: int) -> None:
+    if partitions != 1:
+        raise SettingsError(
+            f"--updates-topic {topic!r} has {partitions} partitions, and needs exactly one "
+            "to keep summaries in order. Create another topic, and name that"
+        )

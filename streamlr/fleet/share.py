@@ -1,0 +1,107 @@
+"""The partitions that one worker reads, until they, the round or the topic change."""
+
+import zlib
+from contextlib import closing
+from typing import NamedTuple
+
+from streamlr.fleet.member import Member
+from streamlr.fleet.options import WorkerOptions
+from streamlr.fleet.report import Heading
+from streamlr.kafka import topics
+from streamlr.kafka.client import client_for
+from streamlr.kafka.connection import Connection
+from streamlr.kafka.feed import IDLE_SECONDS, Feed
+from streamlr.kafka.options import TopicOptions
+from streamlr.kafka.position import first_position, replacement
+from streamlr.kafka.watcher import Watcher
+from streamlr.source import Delivery, Progress, TopicPosition
+from streamlr.trainer.resuming import Choices, meanings
+
+
+class Slice(NamedTuple):
+    delivery: Delivery
+    ranges: dict[int, tuple[int, int]]
+
+
+class Share:
+    def __init__(
+        self,
+        connection: Connection,
+        reading: TopicOptions,
+        options: WorkerOptions,
+        member: Member,
+        progress: Progress,
+        choices: Choices,
+        stops: dict[int, int] | None,
+    ) -> None:
+        """`progress` is the trainer's. With `stops`, nothing is read from those offsets on."""
+        topic, client = reading.topic, client_for(connection)
+        self.partitions = member.partitions or []
+        self._batch_size = options.batch_size
+        with closing(client.admin(connection)) as admin:
+            info = topics.describe(admin, topic)
+            updates_id = topics.describe(admin, options.updates_topic).topic_id
+            # The group's offsets count only if the reports before them count for the trainer.
+            terms = progress.fleet.round, meanings(choices), info.topic_id, updates_id
+            self.stamp = f"streamlr-{zlib.crc32(repr(terms).encode()):08x}"
+            committed = member.committed(self.partitions, self.stamp)
+            survey = topics.survey(admin, topic, info)
+            saved = progress.topics.get(topic)
+            origin = None if saved else first_position(admin, reading, survey).offsets
+
+        floor = saved.offsets if saved and not replacement(saved, info) else {}
+        wanted = {
+            p: max(floor.get(p, 0), committed.get(p, (origin or {}).get(p, 0)))
+            for p in self.partitions
+        }
+        # Whether to go on past lost records is for the trainer to say.
+        starts = {
+            p: min(max(wanted[p], survey.starts.get(p, 0)), survey.ends.get(p, 0)) for p in wanted
+        }
+        ids = info.cluster_id, info.topic_id
+        self.heading = Heading(
+            progress.fleet.round, *choices, topic, *ids, origin, starts != wanted
+        )
+        self._position = TopicPosition(*ids, dict.fromkeys(survey.ends, 0) | starts)
+        self.stops = stops and {p: min(stops.get(p, 0), end) for p, end in survey.ends.items()}
+        own_stops = self.stops and self._own(
+            {p: max(self.stops.get(p, 0), starts[p]) for p in starts}
+        )
+        reader = client.reader(connection, topic, options.group, starts)
+        self._feed = Feed(reader, self._position.offsets, own_stops, options.batch_size)
+
+    @property
+    def offsets(self) -> dict[int, int]:
+        return {partition: self._position.offsets[partition] for partition in self.partitions}
+
+    def is_stale(self, watcher: Watcher) -> bool:
+        return self._feed.reader.out_of_range or bool(replacement(self._position, watcher.info))
+
+    def read(self, watcher: Watcher) -> Slice | None:
+        """A full batch, or about 100 ms of records. None if no offset has moved."""
+        feed = self._feed
+        feed.expect(self._own(watcher.survey.ends))
+        if watcher.described_at >= feed.resumed_at:
+            feed.fill()
+            if 0 < len(feed) < self._batch_size:
+                feed.fill()
+        # After a pause, these could be the messages of a new topic with the same name.
+        if not watcher.described_since(feed.resumed_at, IDLE_SECONDS) or self.is_stale(watcher):
+            return None
+        values, message = feed.take()
+        before, after = self._position.offsets, feed.offsets
+        ranges = {p: (before[p], after[p]) for p in self.partitions if after[p] > before[p]}
+        before.update(after)
+
+        def locate(index: int) -> str:
+            found = message(index)
+            return f"{self.heading.topic}[{found.partition}]@{found.offset}"
+
+        return Slice(Delivery(values, Progress(), locate, message), ranges) if ranges else None
+
+    def close(self) -> None:
+        self._feed.close()
+
+    def _own(self, ends: dict[int, int]) -> dict[int, int]:
+        """To the feed, other workers' partitions are empty."""
+        return {p: ends.get(p, 0) if p in self.partitions else 0 for p in self._position.offsets}

@@ -1,0 +1,165 @@
+"""The worker's loop. After any setback, it reads its share again from what Kafka has committed."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from streamlr.checkpoint.contents import Checkpoint
+from streamlr.checkpoint.packing import pack
+from streamlr.decode.decoder import ReadFramed
+from streamlr.errors import Unavailable
+from streamlr.fleet.briefing import Briefing
+from streamlr.fleet.member import Member
+from streamlr.fleet.options import WorkerOptions
+from streamlr.fleet.reducer import Parcel, Reducer
+from streamlr.fleet.report import Report, require_one_partition
+from streamlr.fleet.share import Share
+from streamlr.kafka import topics
+from streamlr.kafka.client import Admin
+from streamlr.kafka.connection import Connection
+from streamlr.kafka.options import TopicOptions
+from streamlr.kafka.watcher import Watcher
+from streamlr.monitor.state import Monitor
+from streamlr.source import SourceStatus
+from streamlr.trainer.loop import PAUSE_SECONDS
+from streamlr.trainer.resuming import choices_of
+from streamlr.training import Training
+
+log = logging.getLogger(__name__)
+
+TRANSACTION_SECONDS = 0.1
+TRANSACTION_LETTERS = 20_000  # with one more batch, still within librdkafka's queue
+JOIN_SECONDS = 0.1
+
+
+class Worker:
+    def __init__(
+        self,
+        connection: Connection,
+        reading: TopicOptions,
+        options: WorkerOptions,
+        briefing: Briefing,
+        resume: Callable[[Checkpoint | None], Training],
+        read_framed: ReadFramed | None,
+        monitor: Monitor,
+    ) -> None:
+        """`resume` refuses a checkpoint whose settings disagree with this worker's."""
+        self._connection = connection
+        self._reading = reading
+        self._options = options
+        self._briefing = briefing
+        self._resume = resume
+        self._read_framed = read_framed
+        self._monitor = monitor
+        self._checkpoint = briefing.latest()
+        self._training = resume(self._checkpoint)
+        self._choices = choices_of(self._training)
+        self._reducer = Reducer(self._training, options, reading.topic, read_framed)
+        self._share: Share | None = None
+        survey = topics.at_start(connection, self._survey)
+        self._stops = survey.ends if reading.until_end else None
+        self._watcher = Watcher(connection, reading, survey)
+        self._member = Member(connection, options, reading.topic)
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                self._follow_store()
+                share = self._current_share()
+                if share and not self._work_on(share) and self._all_are_done(share):
+                    self._reducer.intake.finish()
+                    return
+            except Unavailable as error:
+                self._drop_share()
+                self._monitor.turned(paused_by=str(error))
+                stop.wait(PAUSE_SECONDS)
+
+    def status(self) -> SourceStatus:
+        """Of this worker's partitions alone, so that the workers' figures add up."""
+        survey, share = self._watcher.survey, self._share
+        offsets = share.offsets if share else {}
+        lag = {p: max(0, survey.ends.get(p, 0) - offset) for p, offset in offsets.items()}
+        return SourceStatus(self._watcher.problem, lag, {p: survey.starts.get(p, 0) for p in lag})
+
+    def close(self) -> None:
+        self._drop_share()
+        self._watcher.close()
+        self._member.close()
+
+    def _survey(self, admin: Admin) -> topics.Survey:
+        updates_topic, topic = self._options.updates_topic, self._reading.topic
+        require_one_partition(updates_topic, topics.describe(admin, updates_topic).partitions)
+        if self._options.dead_letter_topic:
+            topics.describe(admin, self._options.dead_letter_topic)
+        return topics.survey(admin, topic, topics.describe(admin, topic))
+
+    def _follow_store(self) -> None:
+        checkpoint = self._briefing.latest()
+        if checkpoint is not self._checkpoint:
+            training = self._resume(checkpoint)
+            choices = choices_of(training)
+            if (
+                choices != self._choices
+                or training.progress.fleet.round != self._training.progress.fleet.round
+            ):
+                self._drop_share()
+                self._reducer = Reducer(
+                    training, self._options, self._reading.topic, self._read_framed
+                )
+            self._checkpoint, self._training, self._choices = checkpoint, training, choices
+            self._reducer.intake.training = training
+        self._monitor.checkpoint = checkpoint if self._training.published else None
+
+    def _current_share(self) -> Share | None:
+        if self._watcher.fatal:
+            raise self._watcher.fatal
+        reassigned = self._member.poll(0 if self._share else JOIN_SECONDS)
+        if reassigned or (self._share and self._share.is_stale(self._watcher)):
+            self._drop_share()
+        if self._share is None and self._member.partitions is not None:
+            self._share = share = Share(
+                self._connection,
+                self._reading,
+                self._options,
+                self._member,
+                self._training.progress,
+                self._choices,
+                self._stops,
+            )
+            log.info("Reading %r from %s", self._reading.topic, share.offsets or "no partition")
+            # An empty report shows the trainer a gap at once, even if no record ever follows.
+            ranges = {p: (offset, offset) for p, offset in share.offsets.items()}
+            if ranges:
+                report = pack(Report(share.heading, ranges))
+                self._member.commit([report], [], share.offsets, share.stamp)
+        self._monitor.turned()
+        return self._share
+
+    def _work_on(self, share: Share) -> bool:
+        """One transaction. False if there was nothing to read."""
+        parcel, busy_seconds = Parcel(), 0.0
+        deadline = time.monotonic() + TRANSACTION_SECONDS
+        while piece := share.read(self._watcher):
+            started = time.monotonic()
+            self._reducer.add(parcel, share.heading, piece)
+            busy_seconds += time.monotonic() - started
+            if time.monotonic() > deadline or len(parcel.letters) > TRANSACTION_LETTERS:
+                break
+        if parcel.reports:
+            self._member.commit(parcel.reports, parcel.letters, share.offsets, share.stamp)
+        for update in parcel.updates:
+            self._monitor.learned(update, busy_seconds / len(parcel.reports))
+        return bool(parcel.reports)
+
+    def _all_are_done(self, share: Share) -> bool:
+        """Each waits for the whole group, in case it inherits the partitions of one that dies."""
+        if not share.stops:
+            return False
+        committed = self._member.committed(share.stops, share.stamp)
+        return all(committed.get(p, -1) >= stop for p, stop in share.stops.items())
+
+    def _drop_share(self) -> None:
+        share, self._share = self._share, None
+        if share:
+            share.close()
