@@ -14,7 +14,7 @@ from streamlr import learner
 from streamlr.batch import Batch, Floats, Table
 from streamlr.checkpoint.store import Store
 from streamlr.decode.objects import array_names, array_table, as_array, named_tables
-from streamlr.errors import BadRecord, CheckpointError
+from streamlr.errors import BadRecord, CheckpointError, SettingsError
 from streamlr.features.encoder import Encoded
 from streamlr.features.schema import CATEGORY, Rules
 from streamlr.features.selection import fold
@@ -52,6 +52,7 @@ class LinearRegression:
         categorical: Sequence[str] = (),
         terms: Sequence[str] = (),
         timezone: str = Rules.timezone,
+        date_format: str | None = None,
         target_range: tuple[float, float] | None = None,
     ) -> None:
         self.optimizer = optimizer
@@ -66,6 +67,7 @@ class LinearRegression:
         self.categorical = categorical
         self.terms = terms
         self.timezone = timezone
+        self.date_format = date_format
         self.target_range = target_range
         self._training: Training | None = None
         self._scorer: Scorer | None = None
@@ -198,17 +200,18 @@ class LinearRegression:
         return dict(inspect.signature(cls).parameters)
 
     def _options(self) -> LearnerOptions:
+        if self.optimizer not in ("auto", "exact", "sgd"):
+            raise SettingsError(f"optimizer is auto, exact or sgd, not {self.optimizer!r}")
+        if not (self.learning_rate > 0 and self.l2 >= 0) or (self.half_life or 1) <= 0:
+            raise SettingsError("learning_rate and half_life must be above 0, and l2 at least 0")
         return LearnerOptions(**{f.name: getattr(self, f.name) for f in fields(LearnerOptions)})
 
     def _start(self) -> Training:
-        lists = {
-            name: getattr(self, name) for name in ("features", "ignore", "categorical", "terms")
-        }
-        names: dict[str, Any] = {
-            name: (given,) if isinstance(given, str) else tuple(given or ())
-            for name, given in lists.items()
-        }
-        rules = Rules(self.target, timezone=self.timezone, target_range=self.target_range, **names)
+        given: dict[str, Any] = {f.name: getattr(self, f.name, None) for f in fields(Rules)}
+        for name in ("features", "ignore", "categorical", "terms"):
+            names = given[name] or ()
+            given[name] = (names,) if isinstance(names, str) else tuple(names)
+        rules = Rules(**given)
         return Training.start(rules, self._options())
 
     def _learned(self) -> Training:

@@ -43,8 +43,8 @@ def predict(scorer: Scorer, decoder: Decoder, delivery: Delivery, journal: Journ
     journal.rejects(delivery, rejects)
     failed = np.array([reject.origin for reject in rejects], np.intp)
     origins = np.concatenate([failed, *(part.origins for part in parts)])
-    predictions = np.concatenate([failed * np.nan, *(scorer.model.predict(p.batch) for p in parts)])
+    made = [scorer.model.predict(part.batch) for part in parts]
+    predictions = np.concatenate([np.empty(len(failed)), *made])
     # A line that holds an array of rows fails as a whole, so that none of them is out of place.
     predictions[np.isin(origins, failed)] = np.nan
-    in_order: Floats = predictions[np.argsort(origins, kind="stable")]
-    return in_order
+    return predictions[np.argsort(origins, kind="stable")]

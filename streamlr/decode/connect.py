@@ -1,7 +1,6 @@
 """Kafka Connect's logical types, turned into the numbers and ISO text of ordinary JSON."""
 
-import re
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -24,12 +23,6 @@ TEMPORAL = {
     "io.debezium.time.MicroTimestamp": (10**3, "local"),
     "io.debezium.time.NanoTimestamp": (1, "local"),
 }
-
-BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,5}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
-WORD_OR_CODE = re.compile(
-    r"[A-Z0-9]+|[a-z0-9]+|[a-z]?(?:[A-Z][a-z]{2,})+[A-Z]*\d*|[a-z]{3,}(?:[A-Z][a-z]+)+"
-    r"|[a-z]+/[a-z]+|(?:[A-Z][a-z]{2,}|[A-Z]{2,})/(?:[A-Z][a-z]{2,}|[A-Z]{2,})"
-)
 
 
 def decimal(unscaled: bytes, scale: int) -> float:
@@ -81,16 +74,3 @@ def apply_schema(value: Any, schema: dict[str, Any]) -> Any:
     if schema["type"] == "bytes" and name != DECIMAL:
         return None  # binary data is neither a number nor a category
     return value
-
-
-def looks_like_decimal(text: str) -> bool:
-    """Whether this is base64 of a short integer, and not also a word, as "East" is.
-
-    Padding is proof. Without it only the odd mix of letters tells, and so about a third of
-    three-byte decimals pass for words.
-    """
-    if not text or not BASE64.fullmatch(text):
-        return False
-    if text.endswith("="):
-        return b64encode(b64decode(text)).decode() == text
-    return len(text) <= 12 and not WORD_OR_CODE.fullmatch(text)

@@ -129,12 +129,7 @@ class Decoder:
     def _open(self, record: object) -> dict[str, Any]:
         if not isinstance(record, dict):
             raise BadRecord(Reason.NOT_A_RECORD, "an item of the array is not an object")
-        return unwrap(record, self._selection.labels[0], self._is_text)
-
-    def _is_text(self, name: str) -> bool:
-        selection = self._selection
-        is_read = selection.is_input(name) or selection.is_named(name)
-        return selection.is_categorical(name) or not is_read
+        return unwrap(record, self._selection.labels[0])
 
 
 def _headers(delivery: Delivery, origin: int) -> Headers:

@@ -1,8 +1,6 @@
 """Opens Kafka Connect's envelope and Debezium's change events, down to the row to learn."""
 
-import re
 from base64 import b64decode
-from collections.abc import Callable
 from typing import Any
 
 from streamlr.decode import connect
@@ -15,13 +13,9 @@ Record = dict[str, Any]
 ENVELOPE_KEYS = frozenset({"payload", "op", "OP", "__op", "__OP", "__deleted", "__DELETED"})
 NEW_ROWS = ("c", "r")  # an insert, and a row of a snapshot
 SKIPPED = {"u": "an update", "d": "a delete", "t": "a truncation", "m": "a logical message"}
-IDENTIFIER = re.compile(r"(?i:(?:^|[._])(?:id|uuid|key|token|hash))$|[a-z]I[dD]$")
 
 
-def unwrap(
-    record: Record, target: str, is_text: Callable[[str], bool] = lambda name: False
-) -> Record:
-    """`is_text` names the columns, such as ignored ones, in which base64 is no cause for alarm."""
+def unwrap(record: Record, target: str) -> Record:
     if ENVELOPE_KEYS.isdisjoint(record):
         return record
     try:
@@ -37,7 +31,7 @@ def unwrap(
         row = _changed_row(record, target)
         if row is None:
             return record
-        return row if has_schema else _without_schema(row, "", is_text)
+        return row if has_schema else _scaled_decimals(row)
     except BadRecord:
         raise
     except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
@@ -108,20 +102,12 @@ def _leaves(row: Record, prefix: str = "") -> Record:
     return leaves
 
 
-def _without_schema(value: Any, name: str, is_text: Callable[[str], bool]) -> Any:
+def _scaled_decimals(value: Any) -> Any:
+    """The one kind of decimal that can be read without a schema."""
     if isinstance(value, list):
-        return [_without_schema(item, name, is_text) for item in value]
-    if isinstance(value, dict):
-        if connect.is_scaled_decimal(value):
-            return connect.decimal(b64decode(value["value"], validate=True), value["scale"])
-        prefix = f"{name}." if name else ""
-        return {key: _without_schema(item, prefix + key, is_text) for key, item in value.items()}
-    suspect = isinstance(value, str) and connect.looks_like_decimal(value)
-    if suspect and not IDENTIFIER.search(name) and not is_text(name):
-        raise BadRecord(
-            Reason.BAD_FEATURE,
-            f"{name!r:.80} is {value!r}, which looks like a base64 decimal, and no schema gives "
-            "its scale. Give the connector decimal.handling.mode=double or schemas.enable=true. "
-            "If it is text, name it in --categorical or --ignore",
-        )
-    return value
+        return list(map(_scaled_decimals, value))
+    if not isinstance(value, dict):
+        return value
+    if connect.is_scaled_decimal(value):
+        return connect.decimal(b64decode(value["value"], validate=True), value["scale"])
+    return {key: _scaled_decimals(item) for key, item in value.items()}

@@ -1,7 +1,7 @@
 """Python's own data as tables: arrays, lists of dicts, and pandas or polars frames."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import lru_cache
 from typing import Any
 
@@ -82,7 +82,9 @@ def _from_lists(data: Any) -> NDArray[Any]:
     array = np.asarray(data, object)
     kinds = set(map(type, array.flat))
     if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
-        raise BadRecord(Reason.ARRAY_LENGTH, "the rows are not flat lists of one length")
+        lengths = [len(row) if isinstance(row, Sized) else 1 for row in data]
+        odd = next((row for row, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise BadRecord(Reason.ARRAY_LENGTH, f"row {odd}: rows must be flat lists of one length")
     return array.astype(np.float64) if kinds == {float} else array
 
 

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from datetime import UTC, tzinfo
+from itertools import accumulate, islice
+from zoneinfo import ZoneInfo
 
 from streamlr.batch import Mask, Scalar
+from streamlr.errors import SettingsError
 from streamlr.features.cells import Cells
 from streamlr.features.schema import CATEGORY, LENGTH, NUMBER, VOTES_TO_SETTLE, Profile, Schema
 from streamlr.features.selection import Selection, fold
-from streamlr.features.values import role_of
+from streamlr.features.values import Times, role_of
 
 MAX_COLUMNS = 4096
 # A name that few records have had may be junk. Some get in on trust, and the others wait.
@@ -31,6 +34,7 @@ class Catalog:
     def __init__(self, schema: Schema) -> None:
         self.rules = schema.rules
         self.selection = Selection(schema.rules)
+        self.times = Times(_zone(schema.rules.timezone), schema.rules.date_format)
         self.columns = dict(schema.columns)
         self.records = schema.records
         self._named = [*self.selection.labels, *self.selection.term_inputs]
@@ -59,6 +63,16 @@ class Catalog:
                     name = usual
             names[name] = spelling
         return names
+
+    def displaced_by(self, name: str) -> str | None:
+        """The column, usually a single value, in whose place a new name such as `km.0` stands."""
+        profile = self.columns.get(name, Profile({}))
+        if not profile.seen:
+            for parent in accumulate(name.removesuffix(LENGTH).split("."), "{}.{}".format):
+                usual = self.columns.get(parent)
+                if usual and parent != name and usual.votes_wanted <= profile.votes_wanted:
+                    return parent
+        return None
 
     def observe(self, columns: dict[str, Cells], usable: Mask) -> None:
         """Admit new columns, and let the values of unsettled ones vote."""
@@ -115,7 +129,7 @@ class Catalog:
             return Counter(str(value).removesuffix(".0") for value in values)
         if self.selection.is_categorical(name):
             return Counter({CATEGORY: VOTES_TO_SETTLE})
-        return Counter(filter(None, map(role_of, values)))
+        return Counter(role_of(value, self.times) for value in values)
 
     def _worth(self, name: str) -> tuple[float, str]:
         profile = self.columns[name]
@@ -124,3 +138,10 @@ class Catalog:
     def _index_spellings(self) -> None:
         # Reversed, so that the first of two spellings wins.
         self._spellings = {fold(name): name for name in reversed([*self._named, *self.columns])}
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise SettingsError(f"--timezone: {name!r} is not a name like Europe/Paris") from None

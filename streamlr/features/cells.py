@@ -1,14 +1,13 @@
 """One column's cells, gathered from tables that each hold some of a batch's rows."""
 
 from collections.abc import Iterator
-from datetime import tzinfo
 from heapq import merge
 from operator import itemgetter
 
 import numpy as np
 
 from streamlr.batch import Column, Floats, Ints, Mask, Scalar
-from streamlr.features.values import level_of, number_of, role_of
+from streamlr.features.values import Times, has_vote, level_of, number_of
 
 
 class Cells:
@@ -26,14 +25,14 @@ class Cells:
             self._stray_rows += rows.tolist()
             self._strays += values.tolist() if isinstance(values, np.ndarray) else values
 
-    def numbers(self, out: Floats, zone: tzinfo) -> None:
+    def numbers(self, out: Floats, times: Times) -> None:
         parts = self._all_parts()
         if len(parts) == 1 and len(parts[0][0]) == len(out) and not self._strays:
-            out[:] = _numbers(parts[0][1], zone)
+            out[:] = _numbers(parts[0][1], times)
             return
         out[:] = np.nan
         for rows, values in parts:
-            out[rows] = _numbers(values, zone)
+            out[rows] = _numbers(values, times)
 
     def levels(self, size: int) -> tuple[list[str], Ints]:
         known: dict[str | None, int] = {None: -1}
@@ -52,8 +51,11 @@ class Cells:
         runs = [_present(rows, values) for rows, values in self._parts]
         strays = sorted(zip(self._stray_rows, self._strays, strict=True), key=itemgetter(0))
         for row, value in merge(*runs, strays, key=itemgetter(0)):
-            if usable[row] and role_of(value):
+            if usable[row] and has_vote(value):
                 yield value
+
+    def rows(self) -> Ints:
+        return np.concatenate([np.arange(0), *(rows for rows, _ in self._all_parts())])
 
     def at(self, row: int) -> Scalar:
         for rows, values in self._parts:
@@ -68,11 +70,11 @@ class Cells:
         return [*self._parts, (np.array(self._stray_rows), self._strays)]
 
 
-def _numbers(values: Column, zone: tzinfo) -> Floats:
+def _numbers(values: Column, times: Times) -> Floats:
     try:
         return np.asarray(values, np.float64)
     except (ValueError, TypeError, OverflowError):
-        return np.array([number_of(value, zone) for value in values])
+        return np.array([number_of(value, times) for value in values])
 
 
 def _present(rows: Ints, values: Column) -> Iterator[tuple[int, Scalar]]:
@@ -80,6 +82,6 @@ def _present(rows: Ints, values: Column) -> Iterator[tuple[int, Scalar]]:
     if isinstance(values, np.ndarray):
         known = ~np.isnan(values)
         return zip(rows[known].tolist(), values[known].tolist(), strict=True)
-    if not any(map(role_of, set(values))):
+    if not any(map(has_vote, set(values))):
         return iter(())
     return zip(rows.tolist(), values, strict=True)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC
 from typing import Self
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from streamlr.batch import Batch, Category, Floats, Ints, Mask, Table
-from streamlr.errors import Reason, Reject, SettingsError
+from streamlr.errors import Reason, Reject
 from streamlr.features.catalog import Catalog, Usage
 from streamlr.features.schema import CATEGORY, LENGTH, Profile, Schema
 from streamlr.features.sheet import Sheet, interleave
@@ -34,14 +32,9 @@ class Encoder:
         self.catalog = Catalog(schema)
         self._rules = schema.rules
         self._required = schema.required
-        name = schema.rules.timezone
-        try:
-            self._zone = UTC if name == "UTC" else ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise SettingsError(f"--timezone: {name!r} is not a name like Europe/Paris") from None
 
     def for_learning(self, tables: Sequence[Table], weight_column: str | None = None) -> Encoded:
-        sheet = Sheet(tables, self.catalog, self._zone)
+        sheet = Sheet(tables, self.catalog)
         y, weights = self._targets(sheet), None
         if weight_column := weight_column or self._rules.sample_weight:
             weights = _weights(sheet, weight_column)
@@ -59,7 +52,7 @@ class Encoder:
         return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects, usage)
 
     def for_predicting(self, tables: Sequence[Table]) -> Encoded:
-        sheet = Sheet(tables, self.catalog, self._zone, self._required)
+        sheet = Sheet(tables, self.catalog, self._required)
         batch, _ = self._features(sheet, np.full(sheet.size, np.nan), None)
         return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects)
 
@@ -82,6 +75,7 @@ class Encoder:
         self, sheet: Sheet, y: Floats, weights: Floats | None
     ) -> tuple[Batch, dict[str, Mask | None]]:
         """The usable rows, and for each input the rows that have it (None for all)."""
+        sheet.reject_nested_values()
         selection = self.catalog.selection
         numeric, categories = [], []
         present: dict[str, Mask | None] = {}

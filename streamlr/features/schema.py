@@ -20,6 +20,7 @@ class Rules:
     categorical: tuple[str, ...] = ()
     terms: tuple[str, ...] = ()
     timezone: str = "UTC"
+    date_format: str | None = None
     sample_weight: str | None = None
     target_range: tuple[float, float] | None = None
 

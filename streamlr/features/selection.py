@@ -1,5 +1,6 @@
 """Which columns the user's rules pick. Names match whatever their letter case and spacing."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -12,7 +13,7 @@ _CACHED_NAMES = 16_384
 
 @lru_cache(_CACHED_NAMES)
 def fold(name: str) -> str:
-    return "_".join(name.casefold().split())
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 class Selection:
@@ -20,7 +21,9 @@ class Selection:
         self.terms = [Term(text) for text in rules.terms]
         self.labels = [rules.target, *filter(None, [rules.sample_weight])]
         self.term_inputs = [name for term in self.terms for name in term.inputs]
-        if rules.target in (*rules.features, *rules.categorical, *self.term_inputs):
+        if fold(rules.target) in map(
+            fold, (*rules.features, *rules.categorical, *self.term_inputs)
+        ):
             raise SettingsError(f"the target {rules.target!r} cannot also be a feature")
         self._features = set(map(fold, rules.features))
         self._ignored = set(map(fold, rules.ignore))

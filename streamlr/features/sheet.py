@@ -3,7 +3,6 @@
 import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import tzinfo
 
 import numpy as np
 
@@ -12,16 +11,16 @@ from streamlr.errors import Reason, Reject
 from streamlr.features.catalog import Catalog
 from streamlr.features.cells import Cells
 from streamlr.features.schema import CATEGORY
-from streamlr.features.values import MAX_MAGNITUDE, role_of
+from streamlr.features.values import MAX_MAGNITUDE, is_base64_decimal, is_numeral
 
 
 class Sheet:
     def __init__(
-        self, tables: Sequence[Table], catalog: Catalog, zone: tzinfo, required: Sequence[str] = ()
+        self, tables: Sequence[Table], catalog: Catalog, required: Sequence[str] = ()
     ) -> None:
         self.origins, places = interleave(tables)
         self.size = len(self.origins)
-        self.zone = zone
+        self.zone = catalog.times.zone
         self.usable: Mask = np.ones(self.size, np.bool_)
         self.rejects: list[Reject] = []
         self.columns: dict[str, Cells] = defaultdict(Cells)
@@ -42,11 +41,18 @@ class Sheet:
             self.rejects.append(Reject(int(self.origins[row]), reason, text))
         self.usable[rows] = False
 
+    def reject_nested_values(self) -> None:
+        """An object or an array where a number belongs must not pass for a missing number."""
+        for name, cells in self.columns.items():
+            if parent := self._catalog.displaced_by(name):
+                rows = np.setdiff1d(cells.rows(), self.columns.get(parent, Cells()).rows())
+                self.reject(rows, Reason.BAD_FEATURE, f"{parent!r} is not a single value")
+
     def matrix(self, names: Sequence[str], reason: Reason = Reason.BAD_FEATURE) -> Floats:
         """Some columns as numbers. A row with one that is unreadable or too large is rejected."""
         x = np.empty((self.size, len(names)), order="F")
         for place, name in enumerate(names):
-            self.columns.get(name, Cells()).numbers(x[:, place], self.zone)
+            self.columns.get(name, Cells()).numbers(x[:, place], self._catalog.times)
         if x.size and not (x.min() >= -MAX_MAGNITUDE and x.max() <= MAX_MAGNITUDE):
             wild = np.abs(x) > MAX_MAGNITUDE
             for place in np.flatnonzero(wild.any(axis=0)).tolist():
@@ -67,8 +73,14 @@ class Sheet:
         def detail(row: int) -> str:
             cell = self.columns[name].at(row)
             value = f"{name!r} is {reprlib.repr(cell)}"
-            if role_of(cell) != CATEGORY:
+            if is_numeral(str(cell)):
                 return f"{value}, beyond the limit of ±{MAX_MAGNITUDE:g}"
+            if is_base64_decimal(str(cell)):
+                return (
+                    f"{value}, a base64 decimal with no schema to give its scale. Give the "
+                    "connector decimal.handling.mode=double or schemas.enable=true. "
+                    "If it is text, name it in --categorical or --ignore"
+                )
             advice = " (for a category, train with --categorical)" * (reason is Reason.BAD_FEATURE)
             return f"{value}, not a number{advice}"
 

@@ -3,7 +3,9 @@
 import hashlib
 import math
 import re
-from datetime import datetime, tzinfo
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 
 from streamlr.batch import Scalar
 from streamlr.features.schema import CATEGORY, NUMBER, TIME
@@ -17,10 +19,37 @@ _NO_LEVEL = frozenset({"", "null", "nan", "nat", "n/a", "#n/a", "<na>", "\\n"})
 _NO_NUMBER = _NO_LEVEL | {"na", "none", "?", "-", "--", "."}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_PADDED_BASE64 = re.compile(r"([A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
+_BARE_BASE64 = re.compile(r"[A-Za-z0-9+/]{4}")
+_WORD_OR_CODE = re.compile(r"[A-Z0-9/+]+|[a-z0-9/+]+|[a-z]?[A-Z][a-z]{2,}[A-Z0-9+]?")
 
 
-def number_of(value: Scalar, zone: tzinfo) -> float:
-    """NaN if missing. A time becomes seconds since 1970, in `zone` unless it names its own."""
+@dataclass(frozen=True)
+class Times:
+    """How text becomes a moment."""
+
+    zone: tzinfo = UTC  # of those that name none
+    date_format: str | None = None  # beside ISO 8601
+
+    def read(self, text: str) -> datetime | None:
+        try:
+            moment = self._parse(text)
+        except ValueError:
+            return None
+        return moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
+
+    def _parse(self, text: str) -> datetime:
+        try:
+            # Without dashes, many a hexadecimal id would pass for an ISO date.
+            return datetime.fromisoformat(text if text[4:5] == "-" else "")
+        except ValueError:
+            if self.date_format is None:
+                raise
+        return datetime.strptime(text, self.date_format)
+
+
+def number_of(value: Scalar, times: Times) -> float:
+    """NaN if missing. A time becomes seconds since 1970."""
     if value is None:
         return math.nan
     try:
@@ -29,21 +58,21 @@ def number_of(value: Scalar, zone: tzinfo) -> float:
         text = str(value).strip()
     if text.lower() in _NO_NUMBER:
         return math.nan
-    if moment := _time_of(text):
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    if moment := times.read(text):
+        return moment.timestamp()
     return _BOOLEANS.get(text.lower(), UNREADABLE)
 
 
 def level_of(value: Scalar) -> str | None:
     """None if missing. 7, 7.0 and "7.0" are one level, and "007" is another."""
-    if value is None:
-        return None
     text = str(value).strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
     if len(text) > MAX_LEVEL_LENGTH:
         digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
         return f"{text[: MAX_LEVEL_LENGTH - 17]}~{digest}"
     lower = text.lower()
-    if lower in _NO_LEVEL:
+    if value is None or lower in _NO_LEVEL:
         return None
     if lower in _BOOLEANS:
         return str(int(_BOOLEANS[lower]))
@@ -52,24 +81,31 @@ def level_of(value: Scalar) -> str | None:
     return text
 
 
-def role_of(value: Scalar) -> str | None:
-    """The role that a value votes for. A missing one has no vote."""
-    text = str(value).strip().lower()
-    if text in _NO_NUMBER:
-        return None
+def has_vote(value: Scalar) -> bool:
+    """A value that may be missing says nothing of its column's role."""
+    return str(value).strip().lower() not in _NO_NUMBER
+
+
+def role_of(value: Scalar, times: Times) -> str:
+    text = str(value).strip()
+    if is_numeral(text) or text.lower() in _BOOLEANS or is_base64_decimal(text):
+        return NUMBER
+    return TIME if times.read(text) else CATEGORY
+
+
+def is_numeral(text: str) -> bool:
     try:
         float(text)
     except ValueError:
-        if text in _BOOLEANS:
-            return NUMBER
-        return TIME if _time_of(text.upper()) else CATEGORY
-    return CATEGORY if "_" in text else NUMBER  # Python alone reads 18_24 as a number
+        return False
+    return "_" not in text  # Python alone reads 18_24 as a number
 
 
-def _time_of(text: str) -> datetime | None:
-    if text[4:5] != "-":  # without dashes, many a hexadecimal id would pass for a date
-        return None
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        return None
+def is_base64_decimal(text: str) -> bool:
+    """Kafka Connect writes 12.34 as "BNI=", with the scale only in a schema that may be off.
+
+    Such a column must be refused, not learned as categories. Three bytes need no padding, and
+    only their odd mix of letters tells them from a word: enough do for the vote.
+    """
+    is_odd = _BARE_BASE64.fullmatch(text) and not _WORD_OR_CODE.fullmatch(text)
+    return bool(is_odd or _PADDED_BASE64.fullmatch(text))

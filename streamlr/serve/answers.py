@@ -3,15 +3,12 @@
 import math
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from streamlr.errors import BadRecord, Reason
 from streamlr.predictor import Snapshot
 from streamlr.serve.bodies import (
     BatchReply,
     BatchRequest,
-    Features,
     Interval,
     PredictReply,
     PredictRequest,
@@ -38,7 +35,7 @@ def answer_one(snapshot: Snapshot, body: bytes) -> PredictReply:
 def answer_batch(snapshot: Snapshot, body: bytes) -> BatchReply:
     request = BATCH_REQUEST.decode(body)
     model = snapshot.checkpoint.model
-    predictions = snapshot.predict(stacked(request.rows)).tolist() if request.rows else []
+    predictions = snapshot.predict(request.rows).tolist() if request.rows else []
     refuse_overflow(sum(predictions))
     reply = BatchReply(predictions, snapshot.checkpoint.number)
     if request.interval:
@@ -47,17 +44,6 @@ def answer_batch(snapshot: Snapshot, body: bytes) -> BatchReply:
         reply.contributions = [snapshot.contributions(features) for features in request.rows]
         reply.bias = model.bias
     return reply
-
-
-def stacked(rows: list[Features]) -> list[Features] | NDArray[np.object_]:
-    """Rows that are arrays, as one. Left to choose, numpy pads every cell to the longest text."""
-    if any(isinstance(row, dict) for row in rows):
-        return rows
-    for index, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            detail = f"row {index} has {len(row)} items, and row 0 has {len(rows[0])}"
-            raise BadRecord(Reason.ARRAY_LENGTH, detail)
-    return np.array(rows, dtype=object)
 
 
 def interval(prediction: float, margin: float | None) -> Interval:

@@ -1,6 +1,7 @@
 """The base of every group of settings. A field is a flag, a variable and a TOML key at once."""
 
 import dataclasses
+import json
 import re
 from typing import Annotated, Any, TypeVar
 
@@ -13,6 +14,8 @@ Options = TypeVar("Options")
 
 
 def split_commas(value: object) -> object:
+    if isinstance(value, str) and value.startswith('["'):  # for a name that holds a comma
+        return json.loads(value)
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value

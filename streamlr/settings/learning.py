@@ -15,6 +15,9 @@ class LearningSettings(Settings):
     categorical: Names = Field((), description="Columns whose numbers are categories, like a zip")
     terms: Names = Field((), description="More features, such as x1^2, x1*x2, log(x) or hour(ts)")
     timezone: str = Field("UTC", description="For hour(), weekday() and times that name no zone")
+    date_format: str | None = Field(
+        None, description="For dates that are not ISO, such as %d/%m/%Y"
+    )
     sample_weight: str | None = Field(None, description="The field that weighs each record")
     target_range: Annotated[tuple[float, float] | None, NoDecode] = Field(
         None, description="Reject targets outside LOW,HIGH; either end may be left out"

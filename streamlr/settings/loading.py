@@ -1,6 +1,7 @@
 """Flags, then variables, then `.env`, then the TOML file. A misspelt name anywhere is an error."""
 
 import difflib
+import io
 import os
 import re
 import tomllib
@@ -8,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
 from streamlr.errors import SettingsError
@@ -33,12 +34,7 @@ def gather(config: str | None, fields: Collection[str]) -> dict[str, Any]:
     """Everything that is set other than by flags. `fields` are those of all commands."""
     known = {public_name(field): field for field in fields} | {"config": "config"}
     environment = _variables(os.environ, known, "the environment")
-    try:
-        # With interpolation, a password that holds ${...} would be altered.
-        dotenv = dotenv_values(".env", interpolate=False, encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"cannot read .env as UTF-8 text: {type(error).__name__}") from None
-    values = _variables(dotenv, known, ".env")
+    values = _variables(_dotenv(Path(".env")), known, ".env")
     if config := config or environment.get("config") or values.get("config"):
         values = _toml(config, known) | values
     return values | environment
@@ -74,13 +70,28 @@ def _variables(
     return values
 
 
+def _dotenv(path: Path) -> dict[str, str | None]:
+    """Not through `dotenv_values`, which passes over a line that it cannot read."""
+    lines = list(parse_stream(io.StringIO(_text(path)))) if path.is_file() else []
+    for line in lines:
+        is_broken = line.error or (line.key and line.value is None)
+        if is_broken and PREFIX in line.original.string.upper():
+            raise SettingsError(f"line {line.original.line} of {path} is not NAME=VALUE")
+    return {line.key: line.value for line in lines if line.key}
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"cannot read the settings in {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"the settings in {path} must be saved as UTF-8") from None
+
+
 def _toml(path: str, known: Mapping[str, str]) -> dict[str, Any]:
     try:
-        table = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"--config: cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"--config: save {path} as UTF-8, as TOML requires") from None
+        table = tomllib.loads(_text(Path(path).expanduser()))
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"--config: {path} is not valid TOML: {error}") from None
     for name in table.keys() - known.keys():

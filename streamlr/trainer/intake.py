@@ -60,7 +60,7 @@ class Intake:
             encoded = encoder.for_learning(block)
             rejects += encoded.rejects
             self._has_learned |= len(encoded.batch) > 0
-            self._journal.columns(encoded.usage, encoder.catalog)
+            self._journal.columns(encoded, encoder.catalog)
             yield encoded
         self._account_for(delivery, sorted(rejects))
 

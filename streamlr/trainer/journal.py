@@ -1,12 +1,15 @@
 """What the log says about records: rejects at a bounded rate, and each column's role once."""
 
 import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
 
+from streamlr.batch import Category
 from streamlr.errors import Reject
-from streamlr.features.catalog import MAX_COLUMNS, Catalog, Usage
+from streamlr.features.catalog import MAX_COLUMNS, Catalog
+from streamlr.features.encoder import Encoded
 from streamlr.features.schema import LENGTH, VOTES_TO_SETTLE
 from streamlr.source import Delivery
 
@@ -15,6 +18,7 @@ log = logging.getLogger(__name__)
 PERIOD_SECONDS = 10.0
 LINES_PER_PERIOD = 5  # for each reason, so that a flood of one kind hides no other
 NAMES_PER_LINE = 50
+DATE_LIKE = re.compile(r"(\d\d?[-/. ]\w{1,9}[-/. ]|\w{3,9} \d\d?, )\d{4}\b|\d{4}[/.]\d\d?[/.]\d")
 
 
 class Journal:
@@ -34,19 +38,20 @@ class Journal:
                     "%s %s (%s): %s", self._outcome, delivery.locate(origin), reason, detail
                 )
 
-    def columns(self, usage: Usage, catalog: Catalog) -> None:
-        roles = {name: profile.role for name, profile in usage.columns.items()}
-        news = [
-            f"{name!r} ({role}{'' if catalog.selection.is_feature(name) else ', for terms'})"
-            for name, role in roles.items()
-            if self._roles.get(name) != role and not name.endswith(LENGTH)
-        ]
+    def columns(self, encoded: Encoded, catalog: Catalog) -> None:
+        news = {
+            name: profile.role
+            for name, profile in encoded.usage.columns.items()
+            if self._roles.get(name) != profile.role and not name.endswith(LENGTH)
+        }
         if news and self._lines["columns"] < 10 * LINES_PER_PERIOD:
             self._lines["columns"] += 1
             if len(self._roles) > 2 * MAX_COLUMNS:
                 self._roles.clear()
-            self._roles.update(roles)
-            log.info("Predicting %r from new columns: %s", catalog.rules.target, listing(news))
+            self._roles.update(news)
+            roles = listing([f"{name!r} ({role})" for name, role in news.items()])
+            log.info("Predicting %r from %s", catalog.rules.target, roles)
+            _warn_of_dates([c for c in encoded.batch.categories if c.name in news], catalog)
         if catalog.records >= VOTES_TO_SETTLE:
             self.check_names(catalog)
 
@@ -67,6 +72,18 @@ class Journal:
         if time.monotonic() > self._period_ends:
             self.close()
             self._period_ends = time.monotonic() + PERIOD_SECONDS
+
+
+def _warn_of_dates(categories: Sequence[Category], catalog: Catalog) -> None:
+    for category in categories:
+        example = next(iter(category.levels), "")
+        if DATE_LIKE.match(example) and not catalog.selection.is_categorical(category.name):
+            log.warning(
+                "%r is learned as a category, since %r is no ISO date and may be read in several "
+                "ways. To learn it as a time, give --date-format, such as %%d/%%m/%%Y",
+                category.name,
+                example,
+            )
 
 
 def listing(items: Sequence[str]) -> str:

@@ -1,8 +1,6 @@
-from base64 import b64encode
-
 import pytest
 
-from streamlr.decode.connect import DECIMAL, looks_like_decimal
+from streamlr.decode.connect import DECIMAL
 from streamlr.decode.envelopes import unwrap
 from streamlr.errors import BadRecord, Reason
 
@@ -103,35 +101,6 @@ def test_logical_types_become_numbers_and_iso_text():
 
 def test_without_a_schema_only_a_decimal_that_carries_its_scale_is_read():
     assert unwrap(event("c", after={"km": {"scale": 2, "value": "BNI="}}), "fare") == {"km": 12.34}
-    record = event("c", after={"km": "BNI="})
-    with pytest.raises(BadRecord, match=r"'km'.*decimal\.handling\.mode"):
-        unwrap(record, "fare")
-    assert unwrap(record, "fare", is_text=lambda name: name == "km") == {"km": "BNI="}
-    assert unwrap(event("c", after={"user_id": "aZ3kP9qX"}), "fare") == {"user_id": "aZ3kP9qX"}
-
-
-def test_decimals_are_told_from_words():
-    words = [
-        "East",
-        "cash",
-        "AAPL",
-        "A320",
-        "Downtown",
-        "DoorDash",
-        "iPad",
-        "km/h",
-        "1234",
-        "a=",
-        "",
-    ]
-    assert not any(map(looks_like_decimal, words))
-
-    def share_caught(numbers):
-        encoded = [n.to_bytes(n.bit_length() // 8 + 1, "big", signed=True) for n in numbers]
-        return sum(looks_like_decimal(b64encode(e).decode()) for e in encoded) / len(encoded)
-
-    assert share_caught(range(-32_000, 32_000, 7)) == 1
-    assert share_caught(range(2**15, 2**23, 1009)) > 2 / 3
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,159 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import make_regression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from streamlr import LinearRegression
+from streamlr.errors import BadRecord, Diverged, SettingsError
+
+HEIGHTS = np.array([[147, 150, 153, 158, 163, 165, 168, 170, 173, 175, 178, 180, 183]]).T
+WEIGHTS = np.array([49, 50, 51, 54, 58, 59, 60, 62, 63, 64, 66, 67, 68])
+EXPECTED = [52.94, 55.74]
+BASE_X = (np.arange(1000) % 10.0)[:, None]
+BASE_Y = 1 + 3 * BASE_X[:, 0]
+
+
+def streamed(x, y, batch, **parameters):
+    model = LinearRegression(**parameters)
+    for start in range(0, len(y), batch):
+        model.partial_fit(x[start : start + batch], y[start : start + batch])
+    return model
+
+
+def test_heights():
+    asked = [[155], [160]]
+    exact = LinearRegression("exact").fit(HEIGHTS, WEIGHTS)
+    assert exact.predict(asked) == pytest.approx(EXPECTED, abs=0.005)
+    assert LinearRegression().fit(HEIGHTS, WEIGHTS).predict(asked) == pytest.approx(
+        EXPECTED, abs=0.1
+    )
+    assert streamed(HEIGHTS, WEIGHTS, 1).predict(asked) == pytest.approx(EXPECTED, abs=1)
+
+
+def test_one_wild_height_barely_moves_the_fit():
+    model = LinearRegression().fit([*HEIGHTS.tolist(), [150]], [*WEIGHTS, 90])
+    plain = LinearRegression().fit(HEIGHTS, WEIGHTS)
+    assert model.predict([155]) == pytest.approx(plain.predict([155]), abs=1)
+
+
+def test_sgd_is_the_textbook_loop():
+    x, y = make_regression(500, 1, noise=15, random_state=4)
+    weights, bias = np.zeros(1), 0.0
+    for _ in range(1000):
+        errors = x @ weights + bias - y
+        weights, bias = weights - 0.01 * x.T @ errors / len(y), bias - 0.01 * errors.mean()
+    model = LinearRegression("sgd", learning_rate=0.01, max_iter=1000).fit(x, y)
+    assert [*model.coef_, model.intercept_] == pytest.approx([*weights, bias], abs=1e-10, rel=0)
+    with pytest.raises(Diverged, match="diverged"):
+        model.fit(HEIGHTS, WEIGHTS)
+
+
+@pytest.mark.parametrize("batch", [1, 100, 1000])
+def test_any_batch_size(batch):
+    assert streamed(BASE_X, BASE_Y, batch).predict([[5]]) == pytest.approx(16, abs=0.1)
+
+
+@pytest.mark.parametrize(("x", "y"), [(1e200, 4), (np.inf, 4), (1, np.nan), (1, -np.inf)])
+def test_an_impossible_row_is_left_out_and_counted(x, y):
+    xs, ys = BASE_X.copy(), BASE_Y.copy()
+    xs[300], ys[300] = x, y
+    with pytest.warns(UserWarning, match="not learned"):
+        model = streamed(xs, ys, 10)
+    assert model.records_rejected_ == 1
+    assert model.predict([[5]]) == pytest.approx(16, abs=0.1)
+
+
+def test_predicting_learns_nothing():
+    model = streamed(BASE_X, BASE_Y, 100)
+    first, _, third = (model.predict([[x]])[0] for x in (5, 1e7, 5))
+    assert first == third
+
+
+def test_every_container_gives_the_same_model():
+    rng = np.random.default_rng(1)
+    columns = {
+        "km": [None if rng.random() < 0.1 else rng.normal() for _ in range(300)],
+        "zone": rng.choice(["north", "south"], 300).tolist(),
+        "rain": (rng.random(300) < 0.3).tolist(),
+    }
+    y = rng.normal(size=300)
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    expected = LinearRegression().fit(rows, y)
+    frames = [pd.DataFrame(columns), pd.DataFrame(columns).convert_dtypes(), pl.DataFrame(columns)]
+    for frame in frames:
+        model = LinearRegression().fit(frame, y)
+        assert model.weights_ == pytest.approx(expected.weights_)
+        assert model.predict(frame[["rain", "zone", "km"]]) == pytest.approx(expected.predict(rows))
+    lists = [list(row.values()) for row in rows]
+    assert LinearRegression().fit(lists, y).predict(lists) == pytest.approx(expected.predict(rows))
+
+
+def test_a_target_left_in_the_frame_is_no_feature():
+    frame = pd.DataFrame({"x": BASE_X[:, 0], "Target": BASE_Y})
+    for model in (LinearRegression().fit(frame), LinearRegression().fit(frame, BASE_Y)):
+        assert list(model.weights_) == ["x"]
+
+
+def test_coefficients_line_up_with_the_columns():
+    x = np.column_stack([np.full(1000, np.nan), BASE_X, np.ones(1000)])
+    model = LinearRegression("exact").fit(x, BASE_Y)
+    assert model.coef_ == pytest.approx([0, 3, 0])
+    with pytest.raises(BadRecord, match="expected 3 columns"):
+        model.partial_fit(BASE_X, BASE_Y)
+
+
+def test_a_weight_of_two_is_a_row_twice():
+    rng = np.random.default_rng(2)
+    x, y, counts = rng.normal(size=(50, 3)), rng.normal(size=50), rng.integers(0, 4, 50)
+    weighted = LinearRegression("exact").fit(x, y, sample_weight=counts)
+    repeated = LinearRegression("exact").fit(x.repeat(counts, axis=0), y.repeat(counts))
+    assert weighted.coef_ == pytest.approx(repeated.coef_)
+    assert weighted.n_features_in_ == 3
+
+
+def test_it_works_inside_scikit_learn():
+    x, y = make_regression(300, 4, noise=1, random_state=0)
+    assert cross_val_score(make_pipeline(StandardScaler(), LinearRegression()), x, y).min() > 0.99
+    assert GridSearchCV(LinearRegression(), {"l2": [0.0, 1e4]}).fit(x, y).best_params_ == {"l2": 0}
+    sparse = make_pipeline(OneHotEncoder(), LinearRegression()).fit(BASE_X, BASE_Y)
+    assert sparse.score(BASE_X, BASE_Y) > 0.99
+    copy = clone(LinearRegression("exact", terms=["x0^2"]).fit(x, y))
+    assert repr(copy) == "LinearRegression(optimizer='exact', terms=['x0^2'])"
+    assert not hasattr(copy, "coef_")
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="1000 rows, but y has 3"):
+        LinearRegression().fit(BASE_X, [1, 2, 3])
+    with pytest.raises(ValueError, match="call fit"):
+        LinearRegression().predict(BASE_X)
+    with pytest.raises(BadRecord, match="no value for the target"):
+        LinearRegression().fit(BASE_X)
+    with pytest.raises(SettingsError, match="optimizer"):
+        LinearRegression("adam").fit(BASE_X, BASE_Y)
+
+
+def test_a_model_saved_and_loaded_goes_on_as_if_unbroken(tmp_path):
+    y = BASE_Y + np.arange(1000) % 7 - 3
+    streamed(BASE_X[:437], y[:437], 1).save(tmp_path)
+    resumed = LinearRegression.load(tmp_path)
+    for row in range(437, 1000):
+        resumed.partial_fit(BASE_X[row : row + 1], y[row : row + 1])
+    unbroken = streamed(BASE_X, y, 1)
+    assert (*resumed.coef_, resumed.intercept_) == (*unbroken.coef_, unbroken.intercept_)
+
+
+def test_the_library_loads_none_of_the_service():
+    code = "from streamlr import *; import sys; print(*{m.split('.')[0] for m in sys.modules})"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = {"kafka", "confluent_kafka", "prometheus_client", "pydantic", "pyarrow", "sklearn"}
+    assert "numpy" in loaded
+    assert not heavy & set(loaded)

@@ -1,0 +1,97 @@
+import random
+import threading
+
+import numpy as np
+import pytest
+
+from streamlr import LinearRegression, Predictor
+from streamlr.errors import BadRecord, CheckpointError
+from tests.process import wait_for
+
+ROWS = [
+    {"km": i % 11, "stops": i % 3, "zone": "ab"[i % 2], "rain": i % 5 or None} for i in range(200)
+]
+Y = [3 * row["km"] + 10 * row["stops"] for row in ROWS]
+TRIP = {"stops": 1, "zone": "a", "km": 8}
+
+
+@pytest.fixture
+def predictor(tmp_path):
+    LinearRegression().fit(ROWS, Y).save(tmp_path)
+    return Predictor.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"unknown": [1]}, {"zone": "new"}, {"km": "8"}, {"km": np.float32(8)}]
+)
+def test_a_trip_takes_34_minutes(predictor, change):
+    assert predictor.predict_one(TRIP | change) == pytest.approx(34, abs=0.05)
+
+
+def test_a_misspelt_feature_is_an_error_that_names_it(predictor):
+    misspelt = {"stops": 1, "zone": "a", "kn": 8}
+    with pytest.raises(BadRecord, match="'km'"):
+        predictor.predict_one(misspelt)
+    with pytest.raises(BadRecord, match="row 1: 'km'"):
+        predictor.predict([TRIP, misspelt])
+
+
+@pytest.mark.parametrize("km", ["far", 1e300, float("inf"), [8], {"value": 8}])
+def test_a_bad_value_is_an_error(predictor, km):
+    with pytest.raises(BadRecord, match="'km'"):
+        predictor.predict_one(TRIP | {"rain": 1, "km": km})
+
+
+def test_one_row_and_many_rows_and_contributions_agree(predictor):
+    rng = random.Random(0)
+    values = [None, float("nan"), "", True, "2", 2, 2.5]
+    rows = [
+        {name: rng.choice(values) for name in ("km", "stops", "rain")}
+        | {"zone": rng.choice(["a", " b", "c", None, 1])}
+        for _ in range(200)
+    ]
+    snapshot, many = predictor.current, predictor.predict(rows)
+    assert [predictor.predict_one(row) for row in rows] == pytest.approx(many)
+    sums = [sum(snapshot.contributions(row).values()) + snapshot.model.bias for row in rows]
+    assert sums == pytest.approx(many)
+
+
+def test_one_file_or_one_number_can_be_loaded(predictor, tmp_path):
+    (file,) = tmp_path.glob("*.safetensors")
+    LinearRegression().fit(ROWS, np.negative(Y)).save(tmp_path)
+    assert Predictor.load(tmp_path).predict_one(TRIP) < 0
+    for pinned in (Predictor.load(file), Predictor.load(tmp_path, checkpoint=1)):
+        assert pinned.predict_one(TRIP) == predictor.predict_one(TRIP)
+
+
+def test_an_empty_store_is_an_error_and_is_not_created(tmp_path):
+    with pytest.raises(CheckpointError, match="no checkpoint"):
+        Predictor.load(tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
+
+
+def test_threads_see_whole_models_while_it_follows(tmp_path):
+    def publish(slope):
+        x = np.arange(10.0)
+        LinearRegression("exact").fit(x, slope * (x + 1)).save(tmp_path)
+
+    publish(1)
+    seen, done = set(), threading.Event()
+    with Predictor.load(tmp_path, follow=True) as predictor:
+
+        def ask():
+            while not done.wait(0.001):
+                seen.add(tuple(predictor.predict([[0], [1]]).round(6).tolist()))
+
+        threads = [threading.Thread(target=ask, daemon=True) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for slope in (1, 2, 3):
+            publish(slope)
+            wait_for(lambda slope=slope: (slope, 2 * slope) in seen)
+        for file in tmp_path.glob("*.safetensors"):
+            file.unlink()
+        wait_for(lambda: predictor.problem)
+        done.set()
+        assert predictor.predict_one([1]) == pytest.approx(6)
+    assert seen == {(1, 2), (2, 4), (3, 6)}
