@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamlr.batch import Floats
-from streamlr.learner.moments import Lines, Moments
+from streamlr.learner.moments import Lines, Moments, diagonal_of
 
 HOLDS = 4.0 ** np.arange(11)  # from one record to a million
 LONGEST_HOLD = 0.25  # as a share of the records so far, so that every lane has been renewed
@@ -18,6 +18,7 @@ MEMORY_RECORDS = 512.0  # or this many records if that is more
 SURPRISE = 6.0  # one batch's errors count for at most this many times the usual
 SURPRISE_ROWS = 64  # of this many rows at least, so that a long tail counts in full
 RESOLUTION = 1e-7  # squared errors below this share of the target's variance are all alike
+WORTHWHILE = 1e-4  # a smaller relative gain leaves the first candidate alone
 PLENTY = 128  # with this many trials, shares may be negative: the blend can extrapolate
 
 
@@ -62,8 +63,11 @@ class Evidence:
         self.frozen.bias[due] = lines.bias
         self.age[due] = 0.0
 
-    def weigh(self, horizon: float, settled: bool = False) -> tuple[Floats, float]:
-        """Shares that sum to 1, and the squared error to expect. `settled` picks the first."""
+    def weigh(self, horizon: float, settled: bool, convex: bool) -> tuple[Floats, float]:
+        """Shares that sum to 1, and the squared error to expect.
+
+        `settled` gives the first candidate everything, and `convex` forbids negative shares.
+        """
         if horizon <= self.hold[0]:
             products, trials = self.products[0], self.trials[0]
             noise = abs(products.diagonal().min()) / trials
@@ -74,22 +78,29 @@ class Evidence:
             products, trials = self.products.T @ lanes, 1 / (lanes @ (1 / self.trials))
             least = np.abs(self.products.diagonal(axis1=1, axis2=2).min(axis=1))
             noise = lanes @ (least / self.trials)
-        if settled or len(products) == 1:
-            return np.eye(len(products))[0], abs(float(products[0, 0]))
-
         # Errors within a hold are far from independent, so each copy is one observation.
         ridge = noise + self.floor
-        shares, error = _stack(products, ridge, convex=trials < PLENTY)
+        convex = convex or trials < PLENTY
+        if settled or (convex and _best_gain(products, ridge) < WORTHWHILE * products[0, 0]):
+            return np.eye(len(products))[0], abs(float(products[0, 0]))
+        shares, error = _stack(products, ridge, convex)
         clarity = (products[0, 0] - error) / ridge
-        if clarity > 1 and trials < PLENTY:  # clear evidence earns a lighter ridge
-            shares, error = _stack(products, ridge / clarity + self.floor, convex=True)
+        if clarity > 1 and convex:  # clear evidence earns a lighter ridge
+            shares, error = _stack(products, ridge / clarity + self.floor, convex)
         return shares, error
+
+
+def _best_gain(products: Floats, ridge: float) -> float:
+    """The most that mixing any one candidate into the first could save."""
+    slopes = np.maximum(products[0, 0] - products[0], 0.0)
+    distances = np.abs(products.diagonal() - 2 * products[0] + products[0, 0])
+    return float((slopes / (distances + ridge) * slopes).max())
 
 
 def _stack(products: Floats, ridge: float, convex: bool) -> tuple[Floats, float]:
     """Stacked regression (Breiman, 1996), with a ridge on every share but the first."""
     matrix = products.copy()
-    diagonal = np.einsum("ii->i", matrix)
+    diagonal = diagonal_of(matrix)
     diagonal[:] = np.abs(diagonal) * (1 + 1e-9) + ridge
     diagonal[0] -= ridge * (1 - 1e-6)
     wanted = np.ones(len(matrix))

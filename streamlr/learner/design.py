@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamlr.batch import Category, Floats
-from streamlr.learner import wide
+from streamlr.learner import levels, wide
 from streamlr.learner.bounds import bounded
 from streamlr.learner.columns import GAP, LEVEL, NUMBER, TABLE, TARGET, Key, Keys, of_kind, union
-from streamlr.learner.levels import LevelTable, too_many
 from streamlr.learner.moments import Moments, measure
 from streamlr.learner.ranges import Inputs
 from streamlr.learner.state import LearnerState
@@ -86,12 +85,12 @@ def add_categories(
     counts = {name: len(table.places) for name, table in state.tables.items() if table.one_hot}
     used = {}
     for category in categories:
-        table = state.tables.get(category.name) or LevelTable()
+        table = state.tables.get(category.name) or levels.LevelTable()
         if table.one_hot:
-            used[category.name] = np.flatnonzero(np.bincount(category.codes + 1)[1:])
+            used[category.name] = levels.used(category)
             new = table.locate(category.levels)[used[category.name]] < 0
             counts[category.name] = len(table.places) + int(np.count_nonzero(new))
-    one_hot = used.keys() - too_many(counts, state.options.one_hot_room)
+    one_hot = used.keys() - levels.too_many(counts, state.options.one_hot_room)
 
     for category in categories:
         name, values = category.name, 1.0 if category.values is None else category.values

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamlr.batch import Batch, Category, Floats
-from streamlr.learner import design, levels
+from streamlr.learner import design, levels, wide
 from streamlr.learner.bounds import SAMPLE_WEIGHTS, bounded
 from streamlr.learner.columns import VALUES
 from streamlr.learner.forecast import Forecast, to_model, wide_shares
@@ -93,7 +93,7 @@ def reduce(state: LearnerState, forecast: Forecast, scored: Scored) -> Digest:
         columns, predictions = design.narrowed(columns, vectors)
         residuals = errors + bounded(wide_shares(state, forecast) @ predictions) - predictions[-1]
         digest.proposal = vectors.propose(x, residuals, inputs.weights, state.records)
-        columns.add(design.wide.KEYS, predictions)
+        columns.add(wide.KEYS, predictions)
     if categories:
         one_hot = design.add_categories(columns, state, categories)
         digest.tallies = tuple(
@@ -123,8 +123,10 @@ def _note_order_and_coverage(digest: Digest, state: LearnerState, scored: Scored
     y = scored.batch.y
     first, digest.last_target = float(y[0]), float(y[-1])
     previous = state.last_target if state.records else first
-    digest.rises = int(np.count_nonzero(y[1:] > y[:-1])) + (first > previous)
-    digest.falls = int(np.count_nonzero(y[1:] < y[:-1])) + (first < previous)
+    digest.rises, digest.falls = int(first > previous), int(first < previous)
+    if len(y) > 1:
+        digest.rises += int(np.count_nonzero(y[1:] > y[:-1]))
+        digest.falls += int(np.count_nonzero(y[1:] < y[:-1]))
     if scored.model.margin:
         # Online conformal prediction: widen after too many misses, narrow after too few.
         missed = np.count_nonzero(np.abs(scored.errors) > scored.model.margin) / len(y)

@@ -4,44 +4,55 @@ import numpy as np
 
 from streamlr.batch import Floats
 from streamlr.learner.columns import LEVEL, TABLE, WIDE, of_kind
-from streamlr.learner.moments import Lines, Moments
+from streamlr.learner.moments import Lines, Moments, diagonal_of
 
 # The last one is shrunk by half instead, which pays when the features' relations shift.
 HALF_LIVES = np.array([np.inf, 8192, 1024, 128, 16, 2, 0.3, np.inf])
 SETTLED = 2  # the shortest memory that knows the features' scale
 LEVEL_ONLY = np.array([0, 4, 6])  # memories that also offer their mean target, with no features
 MEMORIES = np.concatenate([np.arange(len(HALF_LIVES)), LEVEL_ONLY])  # one for each candidate
+WHOLE_BATCH = 256
 PULL = 4.0  # in records: how hard a memory is drawn to the weights of the next longer one
 
 
-def solve(moments: Moments, previous: Lines, l2: float, caution: Floats | float) -> Lines:
+def solve(moments: Moments, previous: Lines, l2: float, caution: Floats | None) -> Lines:
     """One step for every memory. The longest is drawn to 0, by as much as the noise warrants."""
     count, width = moments.mean.shape
     rows = float(moments.rows[0])
-    scale = _scales(moments)
-
-    pull = np.full((count, width), PULL)
-    pull[-1] = rows
+    pull = np.empty((count, width))
+    pull[1:-1], pull[-1] = PULL, rows
     pull[0] = _unexplained(moments.scatter[0], previous.slopes[0, 1:], rows) * width**0.5
-    pull *= caution
-    scale = np.where(scale > 0, scale, 1.0)
+    if caution is not None:
+        pull *= caution
     # The floor keeps duplicated columns solvable however many rows there are.
-    ridge = (scale * moments.mass[:, None] * (pull / moments.rows[:, None] + 1e-11))[:, 1:]
-
-    matrix = moments.scatter[:, 1:, 1:].copy()
-    diagonal = np.einsum("kii->ki", matrix)
-    diagonal += ridge + l2 * moments.mass[:, None] if l2 else ridge
+    ridge = (pull / moments.rows[:, None] + 1e-11) * _scales(moments) * moments.mass[:, None]
+    ridge = ridge[:, 1:]
     goal = -moments.scatter[:, 1:, 0]
     goal[1:-1] += ridge[1:-1] * previous.slopes[: max(count - 2, 0), 1:]
+    if l2:
+        ridge += l2 * moments.mass[:, None]
 
-    # Pivoting needs comparable columns.
-    unit = diagonal**-0.5
-    matrix *= unit[:, :, None]
-    matrix *= unit[:, None, :]
     slopes = np.zeros(previous.slopes.shape)
     slopes[:, 0] = 1.0
-    slopes[:count, 1:] = np.linalg.solve(matrix, (goal * unit)[:, :, None])[:, :, 0] * unit
-    return Lines(slopes, np.vecdot(slopes, moments.mean[MEMORIES[: len(slopes)]]))
+    scatter = moments.scatter[:, 1:, 1:]
+    if count > 1 and moments.rows[-2] > WHOLE_BATCH:
+        # Memories that hold nothing but the last batch can share one answer.
+        own = np.ones(count, dtype=bool)
+        own[1:-1] = moments.rows[:-2] > moments.rows[1:-1] * (1 + 1e-4)
+        slopes[:count, 1:] = _solve(scatter[own], ridge[own], goal[own])[own.cumsum() - 1]
+    else:
+        slopes[:count, 1:] = _solve(scatter, ridge, goal)
+    return Lines(slopes, np.vecdot(slopes, moments.mean.take(MEMORIES[: len(slopes)], axis=0)))
+
+
+def _solve(scatter: Floats, ridge: Floats, goal: Floats) -> Floats:
+    """In standardised units, because pivoting compares columns."""
+    unit = 1 / np.sqrt(scatter.diagonal(axis1=1, axis2=2) + ridge)
+    matrix = scatter * unit[:, :, None]
+    matrix *= unit[:, None, :]
+    diagonal_of(matrix)[:] = 1.0
+    solution: Floats = np.linalg.solve(matrix, (goal * unit)[:, :, None])[:, :, 0] * unit
+    return solution
 
 
 def _unexplained(scatter: Floats, slopes: Floats, rows: float) -> float:
@@ -66,6 +77,7 @@ def _scales(moments: Moments) -> Floats:
         places, _ = of_kind(kind, moments.keys)
         if places.size:  # these are in the target's units
             scale[:, places] += scale[:, :1]
+    scale[scale == 0] = 1.0
     return scale
 
 

@@ -27,9 +27,8 @@ def fit(
     if options.optimizer == "sgd":
         return _descend(batch, options, max_iter, batch_size or len(batch))
     if batch.weights is not None:
-        batch = replace(batch, weights=np.clip(batch.weights, *SAMPLE_WEIGHTS)).take(
-            batch.weights > 0
-        )
+        rows = batch.weights > 0
+        batch = replace(batch, weights=np.clip(batch.weights, *SAMPLE_WEIGHTS)).take(rows)
     state = LearnerState(options)
     if not len(batch):
         return Learner(options)
@@ -40,10 +39,10 @@ def fit(
         state, outliers = _refit(state, scored)
         previous, scored = scored, digest.score(state, blend(state, 1), batch)
         is_direct = state.wide is None and all(table.one_hot for table in state.tables.values())
-        change = np.abs(scored.predictions - previous.predictions).max()
+        change = np.abs(scored.predictions - previous.predictions).mean()
         if is_direct and not outliers and (number or options.optimizer == "exact"):
             break
-        if number and change <= 1e-4 * np.median(np.abs(scored.errors)):
+        if number and change <= 1e-3 * np.median(np.abs(scored.errors)):
             break
 
     if rmse := blend(state, 1).rmse:
@@ -68,13 +67,9 @@ def _refit(last: LearnerState, scored: digest.Scored) -> tuple[LearnerState, int
     inputs, outliers = verdict.inputs, verdict.outliers
     rows = slice(None) if verdict.rows is None else verdict.rows
     targets, predictions = inputs.values[:, 0], scored.predictions[rows]
-    if last.options.optimizer == "auto" and len(targets) >= max(ENOUGH, 2 * len(last.moments.keys)):
-        if last.records:
-            errors = targets - predictions
-            limit = _error_limit(errors)
-            wild = np.abs(errors) > limit
-            targets[wild] = predictions[wild] + np.sign(errors[wild]) * limit
-            outliers += int(np.count_nonzero(wild))
+    is_judged = last.options.optimizer == "auto" and last.records
+    if is_judged and len(targets) >= max(ENOUGH, 2 * len(last.moments.keys)):
+        outliers += _pull_in(targets, predictions)
     errors = targets - predictions
     errors -= errors.mean()
 
@@ -96,20 +91,24 @@ def _refit(last: LearnerState, scored: digest.Scored) -> tuple[LearnerState, int
     return state, outliers
 
 
-def _error_limit(errors: Floats) -> float:
+def _pull_in(targets: Floats, predictions: Floats) -> int:
     """No row may move the mean by more than a standard error (after Catoni, 2012).
 
     The limit grows with the number of rows, so a skewed target keeps its mean.
     """
+    errors = targets - predictions
     squares = np.sort(errors**2)[: -math.ceil(math.log2(len(errors)) / 2)]
-    return math.sqrt(len(errors) * squares.mean())
+    limit = math.sqrt(len(errors) * squares.mean())
+    wild = np.abs(errors) > limit
+    targets[wild] = predictions[wild] + np.sign(errors[wild]) * limit
+    return int(np.count_nonzero(wild))
 
 
 def _refit_tables(
     last: Model, categories: tuple[Category, ...], errors: Floats, weights: Floats | None, room: int
 ) -> dict[str, levels.LevelTable]:
     """Backfitting: each table in turn takes what the rest of the model leaves."""
-    counts = {c.name: np.count_nonzero(np.bincount(c.codes + 1)[1:]) for c in categories}
+    counts = {c.name: len(levels.used(c)) for c in categories}
     spilled = levels.too_many(counts, room)
     tables = {}
     for category in categories:

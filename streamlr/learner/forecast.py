@@ -32,7 +32,9 @@ def blend(state: LearnerState, horizon: float) -> Forecast:
         # A sorted file looks like endless drift, but says nothing about what comes after it.
         fewer, more = sorted((state.rises, state.falls))
         is_sorted = horizon == np.inf and fewer * SORTED < more
-        shares, squared_error = evidence.weigh(horizon, settled=is_sorted)
+        # Negative shares could undo an L2 penalty.
+        settled, convex = is_sorted or len(lines.bias) == 1, state.options.l2 > 0
+        shares, squared_error = evidence.weigh(horizon, settled, convex)
     else:
         shares = np.eye(len(lines.bias))[0]
         rows, width = float(moments.rows[0]), len(moments.keys)

@@ -14,7 +14,6 @@ from streamlr.batch import Category, Floats, Ints
 from streamlr.learner.bounds import bounded
 
 MOST_LEVELS = 131_072  # over all categories
-MOST_TALLIED = 8192  # a batch reports its most frequent levels
 MEMORY_ROWS = 256.0  # a level remembers about this many of its records
 ROWS, MASS, PULL, SQUARES, SEEN = range(5)  # sums of 1, v², v·residual, residual²; the last visit
 
@@ -27,6 +26,11 @@ class Tally:
     one_hot: bool  # whether the batch's moments have a column for each level
 
 
+def used(category: Category) -> Ints:
+    """The codes that some row has."""
+    return np.flatnonzero(np.bincount(category.codes + 1)[1:])
+
+
 def tally(category: Category, residuals: Floats, weights: Floats | None, one_hot: bool) -> Tally:
     residuals = bounded(residuals)
     scale = np.ones(len(residuals)) if category.values is None else category.values
@@ -35,11 +39,9 @@ def tally(category: Category, residuals: Floats, weights: Floats | None, one_hot
     codes, size = category.codes + 1, len(category.levels) + 1
     terms = (None, masses, scale * weighted, residuals * weighted)
     sums = np.array([np.bincount(codes, term, size)[1:] for term in terms], dtype=float)
-    used = np.flatnonzero(sums[MASS])
-    if len(used) > MOST_TALLIED:
-        used = used[np.argsort(-sums[ROWS, used], kind="stable")[:MOST_TALLIED]]
-    levels = [category.levels[code] for code in used.tolist()]
-    return Tally(category.name, levels, sums[:, used], one_hot)
+    kept = np.flatnonzero(sums[MASS])
+    levels = [category.levels[code] for code in kept.tolist()]
+    return Tally(category.name, levels, sums[:, kept], one_hot)
 
 
 @dataclass(eq=False)

@@ -11,6 +11,8 @@ from streamlr.batch import Floats
 from streamlr.learner.bounds import SMALLEST_VARIANCE
 from streamlr.learner.columns import TARGET, Keys, locate, pick
 
+NARROW = 16
+
 
 @dataclass(eq=False)
 class Moments:
@@ -60,19 +62,35 @@ class Lines:
     def error_products(self, batch: Moments) -> Floats:
         """The mean product of each pair of models' errors. Its diagonal is their squared error."""
         mean = self.slopes @ batch.mean[0] - self.bias
-        products: Floats = self.slopes @ (batch.scatter[0] / batch.mass[0]) @ self.slopes.mT
-        products += mean[..., :, None] * mean[..., None, :]
+        products: Floats = mean[..., :, None] * mean[..., None, :]
+        if batch.rows[0] != 1:
+            products += self.slopes @ (batch.scatter[0] / batch.mass[0]) @ self.slopes.mT
         return products
 
 
 def measure(keys: Keys, centre: Floats, deviations: Floats, weights: Floats | None) -> Moments:
     """`deviations` are rows less `centre`, which is near their mean. They are overwritten."""
-    rows = len(deviations)
-    mass = rows if weights is None else weights.sum()
-    offset = (np.ones(rows) if weights is None else weights) @ deviations / mass
+    rows, width = deviations.shape
+    counts = np.array([[rows], [rows if weights is None else weights.sum()]], dtype=float)
+    scatter = np.zeros((1, width, width))
+    if rows == 1:
+        return Moments(keys, counts[0], counts[1], centre + deviations, scatter)
+
+    offset = (np.ones(rows) if weights is None else weights) @ deviations / counts[1]
     if weights is not None:
         deviations *= np.sqrt(weights)[:, None]
-    scatter = deviations.T @ deviations
-    scatter -= (mass * offset)[:, None] * offset
-    counts = np.array([[rows], [mass]], dtype=float)
-    return Moments(keys, counts[0], counts[1], (centre + offset)[None], scatter[None])
+    if width > NARROW:
+        np.matmul(deviations.T, deviations, out=scatter[0])
+    else:
+        # Split like this, numpy calls the general product, which is faster on narrow input.
+        scatter[0, 1:] = deviations[:, 1:].T @ deviations
+        scatter[0, 0] = scatter[0, :, 0]
+        scatter[0, 0, 0] = deviations[:, 0] @ deviations[:, 0]
+    scatter -= (counts[1] * offset)[:, None] * offset
+    return Moments(keys, counts[0], counts[1], (centre + offset)[None], scatter)
+
+
+def diagonal_of(matrices: Floats) -> Floats:
+    """A view that can be written to."""
+    diagonal: Floats = np.einsum("...ii->...i", matrices)
+    return diagonal

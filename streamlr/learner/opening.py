@@ -39,13 +39,14 @@ def informed_start(options: LearnerOptions, batches: Sequence[Batch]) -> Learner
     return LearnerState(options, ranges=ranges, creep=creep, informed=True)
 
 
-def caution(state: LearnerState, moments: Moments) -> Floats | float:
+def caution(state: LearnerState, moments: Moments) -> Floats | None:
     """Extra shrinkage, while young, for features that creep from one row to the next.
 
     Such a feature has shown little of its range, and fits any drift of the target by chance. A
     weight learned from that is ruinous when the feature jumps.
     """
     if not state.creep or state.records > 8 * CAUTION_HALF_LIFE:
-        return 1.0
+        return None
     factors = np.array([state.creep.get(name, 1.0) for _, name, _ in moments.keys])
-    return 1 + (factors**2 - 1) * 0.5 ** (state.records / CAUTION_HALF_LIFE)
+    faded: Floats = 1 + (factors**2 - 1) * 0.5 ** (state.records / CAUTION_HALF_LIFE)
+    return faded

@@ -149,7 +149,8 @@ class Guard:
         if span.low > span.high:
             return ~np.isnan(column)
         if key == TARGET:
-            return span.excludes(column, WILD_TARGET) & (self._pull_in(span, column) != column)
+            unforeseen: Mask = self._pull_in(span, column) != column
+            return span.excludes(column, WILD_TARGET) & unforeseen
         wild = span.excludes(column, NOVEL)
         if span.width and self.usual_error is not None:
             # Where the weight was only a guess, a far value is just what corrects it.

@@ -7,6 +7,7 @@ import numpy as np
 from streamlr.batch import Batch, Floats
 from streamlr.learner.columns import NUMBER, TARGET, VALUES, Keys, keys_for, locate, pick, union
 
+FOLD = 8
 NARROW = 32  # up to this width, numpy reduces columns far faster when each is contiguous
 
 
@@ -59,8 +60,12 @@ def gather(batch: Batch) -> Inputs:
 
 
 def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
-    low = np.fmin.reduce(values, initial=np.inf)
-    high = np.fmax.reduce(values, initial=-np.inf)
+    if len(values) == 1 and weights is None and values[0] @ values[0] >= 0:  # so no NaN
+        row = values[0].copy()
+        return Inputs(
+            values, None, Ranges(keys, np.ones(len(keys)), row, row.copy(), row.copy()), False
+        )
+    low, high = _extreme(np.fmin, values, np.inf), _extreme(np.fmax, values, -np.inf)
     each = np.ones(len(values)) if weights is None else weights
     total = each @ values
     gaps = bool(np.isnan(total.sum()))
@@ -73,3 +78,12 @@ def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
     # Rounding must not make a constant column look as if it moved.
     mean = np.where(low == high, low, mean)
     return Inputs(values, weights, Ranges(keys, mass, mean, low, high), gaps)
+
+
+def _extreme(choose: np.ufunc, values: Floats, initial: float) -> Floats:
+    if len(values) % FOLD == 0 and values.flags.c_contiguous:
+        # Longer rows keep numpy's inner loop busy.
+        folded = values.reshape(-1, FOLD * values.shape[1])
+        values = choose.reduce(folded, initial=initial).reshape(FOLD, -1)
+    extreme: Floats = choose.reduce(values, initial=initial)
+    return extreme
