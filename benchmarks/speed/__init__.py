@@ -1,0 +1,1 @@
+"""Speed, measured side by side. Each contestant runs in a process of its own."""

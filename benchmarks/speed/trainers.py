@@ -1,0 +1,91 @@
+"""The real `streamlr train`, with default settings, watched through its own monitor."""
+
+import json
+import tempfile
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager
+
+import numpy as np
+
+from benchmarks.speed.harness import Result, Stopwatch, peak_mb
+from streamlr import Predictor
+from streamlr.commands.train import train
+from streamlr.monitor.state import Monitor
+from streamlr.settings.train import TrainSettings
+
+
+class Timed(Monitor):
+    """The clock runs from the first batch to the last checkpoint, so start-up is left out."""
+
+    def __init__(self, topic):
+        super().__init__(topic)
+        self.stopwatch = None
+        self.batches = []  # when each was learned, and its records
+        self.saves = []
+
+    def learned(self, update, seconds):
+        super().learned(update, seconds)
+        if update.summary:
+            self.stopwatch = self.stopwatch or Stopwatch()
+            self.batches.append((time.time(), update.summary.score.records))
+
+    def saved(self, checkpoint):
+        super().saved(checkpoint)
+        self.elapsed = self.stopwatch.read()
+        self.saves.append((checkpoint.saved_at, time.time()))
+
+
+@contextmanager
+def trained(address, topic, **settings):
+    """Train to the end, under a scrape each second."""
+    monitor, done = Timed(topic), threading.Event()
+
+    def scrape():
+        while not done.wait(1):
+            if monitor.address:
+                urllib.request.urlopen(f"{monitor.address}/metrics").read()
+
+    with tempfile.TemporaryDirectory() as directory:
+        given = {"checkpoints": directory, "until_end": True, "port": 0} | settings
+        threading.Thread(target=scrape, daemon=True).start()
+        train(TrainSettings(bootstrap_servers=address, topic=topic, **given), monitor, done)
+        done.set()
+        yield monitor, given["checkpoints"]
+
+
+def kafka(stream, address, topic, **settings):
+    with trained(address, topic, **settings) as (monitor, store):
+        peak, predictor = peak_mb(), Predictor.load(store)
+    records = sum(count for _, count in monitor.batches[1:])
+    fit = stream.r_squared(lambda rows, _: predictor.predict(rows))
+    return Result(records, *monitor.elapsed, fit, peak)
+
+
+def stall(stream, address, topic, **settings):
+    """For each save, the longest gap between two batches around it, less the usual gap, in ms."""
+    with trained(address, topic, checkpoint_interval=0.5, batch_size=256, **settings) as (run, _):
+        times = np.array([when for when, _ in run.batches])
+    gaps = np.diff(times)
+    during = [(times[1:] > start - 0.02) & (times[:-1] < end) for start, end in run.saves[1:-1]]
+    return [1000 * (gaps[near].max() - np.median(gaps)) for near in during]
+
+
+def until_stopped(stream, address, topic, records):
+    """When each batch was learned, on a live topic."""
+    monitor, stop = Timed(topic), threading.Event()
+
+    def watch():
+        while monitor.source is None:
+            time.sleep(0.05)
+        print(json.dumps("ready"), flush=True)
+        while monitor.read().totals.records < records:
+            time.sleep(0.5)
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    with tempfile.TemporaryDirectory() as store:
+        settings = TrainSettings(bootstrap_servers=address, topic=topic, checkpoints=store, port=0)
+        train(settings, monitor, stop)
+    return monitor.batches
