@@ -8,7 +8,7 @@ import random
 from typing import Any, NamedTuple
 
 NOISE = 1.5  # in minutes; no model can have a lower RMSE
-RIDES_PER_SCENE = 30_000
+RIDES_PER_SCENE = 20_000
 RIDES_PER_FAULT = 2500
 BASE_MINUTES = 4.0
 RANGES = {"km": (0.5, 8.0), "stops": (0.0, 4.0), "rain_mm": (0.0, 6.0), "load_kg": (0.0, 20.0)}

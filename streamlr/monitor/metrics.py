@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from streamlr.errors import Reason
 from streamlr.monitor.reading import DURATION_BOUNDS, Reading
 from streamlr.monitor.state import Monitor
+from streamlr.source import Progress
 
 
 class Metrics(Collector):
@@ -31,15 +32,15 @@ class Metrics(Collector):
 def _accuracy(reading: Reading) -> Iterator[Metric]:
     errors, totals = reading.errors, reading.totals
     yield gauge("rmse", "The learner's error on recent records, before learning them", errors.rmse)
-    yield gauge("mae", "Its mean absolute error on the same records", errors.mae)
-    yield gauge("baseline_rmse", "The error of predicting the running mean", errors.baseline_rmse)
+    yield gauge("mae", "The learner's mean absolute error on recent records", errors.mae)
+    yield gauge("baseline_rmse", "The recent error of predicting the mean", errors.baseline_rmse)
     yield gauge(
         "checkpoint_rmse", "The recent error of what predictors hold", errors.checkpoint_rmse
     )
-    yield gauge("interval_coverage_ratio", "Recent targets inside its 90% band", errors.coverage)
-    yield gauge("memory_length_records", "The half-life in use", reading.memory_length)
+    yield gauge("interval_coverage_ratio", "Recent targets in the 90% interval", errors.coverage)
+    yield gauge("memory_length_records", "The learner's half-life", reading.memory_length)
     yield counter("squared_error", "The sum of the learner's squared errors", totals.squared_error)
-    yield counter("records_scored", "Records in that sum", totals.records)
+    yield counter("records_scored", "Records in the sum of squared errors", totals.records)
 
 
 def _flow(reading: Reading) -> Iterator[Metric]:
@@ -77,8 +78,9 @@ def _checkpoints(reading: Reading) -> Iterator[Metric]:
     yield counter("checkpoint_failures", "Failed tries at the store", totals.checkpoint_failures)
     number, saved_at = (checkpoint.number, checkpoint.saved_at) if checkpoint else (0, 0.0)
     yield gauge("checkpoint_number", "The newest checkpoint, or 0", number)
-    yield gauge("last_checkpoint_timestamp_seconds", "When it was saved, or 0", saved_at)
-    position = checkpoint.progress.topics.get(reading.topic) if checkpoint else None
+    yield gauge("last_checkpoint_timestamp_seconds", "The newest checkpoint's time, or 0", saved_at)
+    progress = checkpoint.progress if checkpoint else Progress()
+    position = (progress.topics | progress.fleet.topics).get(reading.topic)
     saved = position.offsets if position else {}
     margins = {p: saved[p] - start for p, start in reading.source.log_starts.items() if p in saved}
     yield by_partition(

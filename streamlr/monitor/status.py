@@ -1,4 +1,4 @@
-"""The status page and the figures that it draws. No text from a message is among them but names."""
+"""The status page and the figures that it draws. Of a message's text, only names appear."""
 
 import base64
 import hashlib
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamlr.checkpoint.contents import Checkpoint
+from streamlr.learner.columns import NUMBER, keys_for
 from streamlr.monitor.state import SAMPLES, Monitor
 
 WEIGHTS_SHOWN = 8
@@ -74,11 +75,11 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def influences(checkpoint: Checkpoint) -> Iterator[Influence]:
-    model, state = checkpoint.model, checkpoint.learner
-    deviations = (state.scatter.diagonal()[1:] / (state.count or 1)) ** 0.5
-    widths = {name: 4 * float(d) for (name, _), d in zip(state.columns, deviations, strict=True)}
-    for name, weight in zip(model.names, model.weights.tolist(), strict=True):
-        yield Influence(abs(weight) * widths.get(name, 0.0), name, weight)
+    model = checkpoint.model
+    ranges = checkpoint.learner.ranges.select(keys_for(NUMBER, model.names))
+    widths = (ranges.high - ranges.low).clip(min=0).tolist()
+    for name, weight, width in zip(model.names, model.weights.tolist(), widths, strict=True):
+        yield Influence(abs(weight) * width, name, weight)
     for name, levels in model.levels.items():
         weights = [0.0, *levels.values()]
         yield Influence(max(weights) - min(weights), name, None)
