@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamlr.batch import Category, Floats
+from streamlr.batch import Category, Floats, Mask
 from streamlr.learner import levels, wide
 from streamlr.learner.bounds import bounded
 from streamlr.learner.columns import GAP, LEVEL, NUMBER, TABLE, TARGET, Key, Keys, of_kind, union
@@ -19,9 +19,9 @@ class Design:
     centre: Floats
     columns: Floats  # less `centre`
     extra_keys: list[Key] = field(default_factory=list)
-    extras: list[Floats] = field(default_factory=list)  # each is columns by rows
+    extras: list[Floats | Mask] = field(default_factory=list)  # each is columns by rows
 
-    def add(self, keys: Keys | list[Key], columns: Floats) -> None:
+    def add(self, keys: Keys | list[Key], columns: Floats | Mask) -> None:
         self.extra_keys += keys
         self.extras.append(columns)
 
@@ -54,7 +54,7 @@ def numbers(state: LearnerState, inputs: Inputs) -> Design:
         gaps = np.isnan(columns)
         if is_exact:
             places = np.flatnonzero(gaps.any(axis=0))
-            design.add([(GAP, keys[place][1], "") for place in places], gaps.T[places] * 1.0)
+            design.add([(GAP, keys[place][1], "") for place in places], gaps.T[places])
         fill = centre if is_exact else state.ranges.merged(seen).select(keys).mean
         np.copyto(columns, fill - centre, where=gaps)
     return design
@@ -93,10 +93,11 @@ def add_categories(
     one_hot = used.keys() - levels.too_many(counts, state.options.one_hot_room)
 
     for category in categories:
-        name, values = category.name, 1.0 if category.values is None else category.values
+        name = category.name
         if name in one_hot:
             keys = [(LEVEL, name, category.levels[code]) for code in used[name].tolist()]
-            design.add(keys, (used[name][:, None] == category.codes) * values)
+            hot = used[name][:, None] == category.codes
+            design.add(keys, hot if category.values is None else hot * category.values)
         elif (known := state.tables.get(name)) and not known.one_hot and known.shrinkage:
             predictions = known.predict(category)
             design.columns[:, 0] -= predictions

@@ -3,11 +3,14 @@
 import numpy as np
 
 from streamlr.batch import Floats
-from streamlr.learner.columns import GAP, NUMBER, Keys, locate, of_kind
+from streamlr.learner.columns import GAP, LEVEL, NUMBER, Keys, locate, of_kind
 from streamlr.learner.experts import share_scale
 from streamlr.learner.moments import Lines, Moments
 
-RANK_CUTOFF = 1e-13  # directions weaker than this are rounding
+# Directions weaker than this are rounding. A category's levels always leave such a direction, and
+# merging must not lift it over the cutoff, so they get a wider berth.
+RANK_CUTOFF = 1e-14
+ONE_HOT_RANK_CUTOFF = 1e-12
 
 
 def solve(moments: Moments, l2: float) -> Lines:
@@ -21,9 +24,10 @@ def solve(moments: Moments, l2: float) -> Lines:
     matrix = covariance[np.ix_(used, used)] + l2 * np.eye(len(unit))
     matrix *= np.outer(unit, unit)
 
+    cutoff = ONE_HOT_RANK_CUTOFF if of_kind(LEVEL, moments.keys)[1] else RANK_CUTOFF
     slopes = np.zeros(scale.shape)
     slopes[0, 0] = 1.0
-    slopes[0, used] = -np.linalg.lstsq(matrix, covariance[used, 0] * unit, RANK_CUTOFF)[0] * unit
+    slopes[0, used] = -np.linalg.lstsq(matrix, covariance[used, 0] * unit, cutoff)[0] * unit
     return Lines(slopes, slopes @ moments.mean[0])
 
 

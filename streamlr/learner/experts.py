@@ -11,7 +11,7 @@ HALF_LIVES = np.array([np.inf, 8192, 1024, 128, 16, 2, 0.3, np.inf])
 SETTLED = 2  # the shortest memory that knows the features' scale
 LEVEL_ONLY = np.array([0, 4, 6])  # memories that also offer their mean target, with no features
 MEMORIES = np.concatenate([np.arange(len(HALF_LIVES)), LEVEL_ONLY])  # one for each candidate
-WHOLE_BATCH = 256
+COSTLY = 32  # from this width on, a solve is worth avoiding
 PULL = 4.0  # in records: how hard a memory is drawn to the weights of the next longer one
 
 
@@ -35,7 +35,7 @@ def solve(moments: Moments, previous: Lines, l2: float, caution: Floats | None) 
     slopes = np.zeros(previous.slopes.shape)
     slopes[:, 0] = 1.0
     scatter = moments.scatter[:, 1:, 1:]
-    if count > 1 and moments.rows[-2] > WHOLE_BATCH:
+    if width >= COSTLY:
         # Memories that hold nothing but the last batch can share one answer.
         own = np.ones(count, dtype=bool)
         own[1:-1] = moments.rows[:-2] > moments.rows[1:-1] * (1 + 1e-4)

@@ -45,6 +45,12 @@ def fit(
         if number and change <= 1e-3 * np.median(np.abs(scored.errors)):
             break
 
+    # The short memories count the rows as no more than they would hold of a stream.
+    moments, full = state.moments, update.half_lives(options) / math.log(2)
+    if len(full) > 1 and moments.mass[0]:
+        kept = np.minimum(full / moments.rows, 1.0)
+        moments.rows, moments.mass = moments.rows * kept, moments.mass * kept
+        moments.scatter *= kept[:, None, None]
     if rmse := blend(state, 1).rmse:
         freedom = max(len(batch) - len(state.moments.keys), 1) / len(batch)
         state.spread = float(np.quantile(np.abs(scored.errors), 0.9) / rmse / freedom) or 1.0

@@ -11,7 +11,7 @@ from streamlr.batch import Floats
 from streamlr.learner.bounds import SMALLEST_VARIANCE
 from streamlr.learner.columns import TARGET, Keys, locate, pick
 
-NARROW = 16
+NARROW = 16  # columns
 
 
 @dataclass(eq=False)

@@ -70,8 +70,11 @@ def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
     total = each @ values
     gaps = bool(np.isnan(total.sum()))
     if gaps:
-        present = ~np.isnan(values)
-        mass, total = each @ present, each @ np.where(present, values, 0.0)
+        missing = np.isnan(values)
+        mass = each @ ~missing
+        np.copyto(values, 0.0, where=missing)  # for a moment, to spare a copy
+        total = each @ values
+        np.copyto(values, np.nan, where=missing)
     else:
         mass = np.full(len(keys), len(values) if weights is None else weights.sum(), dtype=float)
     mean = total / np.maximum(mass, 1e-300)

@@ -22,7 +22,7 @@ KEYS = keys_for(WIDE, ("lasting", "recent", "latest"))
 RECENT_ROWS_PER_FEATURE = 8.0
 STEPS = 3
 SAMPLE_ROWS = 100
-PROX = 0.25  # in rows per feature: how hard a step is held back
+RESTRAINT = 0.1  # in rows per feature: how hard a step is held back
 
 
 @dataclass(eq=False)
@@ -70,7 +70,7 @@ class Wide:
             z *= roots[:, None]
             residuals = residuals * roots
         size = np.abs(residuals).max() or 1.0
-        step = _ridge(z, (residuals / size).astype(np.float32), width * PROX, steps)
+        step = _ridge(z, (residuals / size).astype(np.float32), width * RESTRAINT, steps)
         latest = bounded(self.weights[-1] + step * unit * size, LARGEST_WEIGHT)
         return Proposal(self.keys, latest, variance, based_on)
 

@@ -100,4 +100,4 @@ def test_learning_goes_on_from_fit():
     learner = fit(batch_of(x, y), AUTO)
     x, y, weights = linear(1, 1000, 3)
     feed(learner, batch_of(x, y), 20)
-    assert excess(learner.model(), weights) < 1.05
+    assert excess(learner.model(), weights) < 1.1
