@@ -4,8 +4,10 @@ The group's consumer fetches nothing: it is told the partitions, and an ordinary
 So partitions change hands only in `poll`, which is never called within a transaction.
 """
 
+import threading
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -33,6 +35,7 @@ LASTING = DENIED | {
     KafkaError.INVALID_TRANSACTION_TIMEOUT,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+STUCK_MS = 60_000  # after which a worker whose loop has stopped loses its partitions
 METADATA_MS = 3000  # how soon the group notices an added partition
 
 
@@ -55,9 +58,12 @@ class Member:
             "batch.size": SEND_BATCH_BYTES,
             "partitioner": "murmur2_random",
             "retry.backoff.ms": 10,
+            "metadata.recovery.strategy": "none",  # a failed producer is replaced instead
+            "log.queue": True,  # or a fatal error would be printed as well as raised
         }
         membership = {
             "session.timeout.ms": timeout_ms,
+            "max.poll.interval.ms": max(STUCK_MS, 4 * timeout_ms),
             "heartbeat.interval.ms": timeout_ms // 10,
             "topic.metadata.refresh.interval.ms": METADATA_MS,
         }
@@ -123,7 +129,10 @@ class Member:
         for report in reports:
             topic = self._options.updates_topic
             producer.produce(topic, report, None, 0, on_delivery=partial(self._delivered, None))
-        producer.send_offsets_to_transaction(offsets, self._generation, seconds)
+        # This call ignores its timeout, and never returns if the coordinator has left the cluster
+        # (librdkafka issues 5456 and 5511). The next producer fences the one that is left behind.
+        send = partial(producer.send_offsets_to_transaction, offsets, self._generation, seconds)
+        give_up_after(seconds + 1, send)
         producer.commit_transaction(seconds)
 
     def _delivered(self, letter: Letter | None, error: KafkaError | None, _: object) -> None:
@@ -166,3 +175,19 @@ class Member:
                     f"Kafka refuses this worker in the group {self._options.group!r}: {error.str()}"
                 ) from None
             raise Unavailable(f"Kafka did not complete a worker's request: {error.str()}") from None
+
+
+def give_up_after(seconds: float, call: Callable[[], object]) -> None:
+    """On a daemon thread, since an executor's would keep the process from ending."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise Unavailable("Kafka's group coordinator has not answered")
+    outcome.result()

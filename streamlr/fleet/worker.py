@@ -63,6 +63,7 @@ class Worker:
         self._member = Member(connection, options, reading.topic)
 
     def run(self, stop: threading.Event) -> None:
+        problem = None
         while not stop.is_set():
             try:
                 self._follow_store()
@@ -70,10 +71,12 @@ class Worker:
                 if share and not self._work_on(share) and self._all_are_done(share):
                     self._reducer.intake.finish()
                     return
+                problem = None if share else problem
             except Unavailable as error:
                 self._drop_share()
-                self._monitor.turned(paused_by=str(error))
+                problem = str(error)
                 stop.wait(PAUSE_SECONDS)
+            self._monitor.turned(paused_by=problem)
 
     def status(self) -> SourceStatus:
         """Of this worker's partitions alone, so that the workers' figures add up."""
@@ -133,7 +136,6 @@ class Worker:
             if ranges:
                 report = pack(Report(share.heading, ranges))
                 self._member.commit([report], [], share.offsets, share.stamp)
-        self._monitor.turned()
         return self._share
 
     def _work_on(self, share: Share) -> bool:
