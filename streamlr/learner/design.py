@@ -29,7 +29,7 @@ class Design:
         if not self.extras:
             return measure(self.keys, self.centre, self.columns, weights)
         centre = np.concatenate([self.centre, np.zeros(len(self.extra_keys))])
-        columns = np.concatenate([self.columns.T, *self.extras]).T
+        columns = np.concatenate([self.columns.T, *self.extras], dtype=np.float64).T
         return measure((*self.keys, *self.extra_keys), centre, columns, weights)
 
 

@@ -1,6 +1,5 @@
 """The first step of learning: reduce rows to statistics. Nothing here changes the state."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +16,6 @@ from streamlr.learner.summary import Digest
 from streamlr.learner.wide import Wide
 from streamlr.model import Model
 
-MISS_RATE = 0.1  # of the prediction interval
 EMPTY_WIDE = Wide((), np.zeros((0, 0)), np.zeros(0))
 
 
@@ -68,7 +66,7 @@ def screen(state: LearnerState, forecast: Forecast, scored: Scored) -> Verdict:
 
 def reduce(state: LearnerState, forecast: Forecast, scored: Scored) -> Digest:
     digest = Digest(len(scored.batch))
-    _note_order_and_coverage(digest, state, scored)
+    _note_order(digest, state, scored.batch.y)
     half_life = state.options.half_life
     scored = weighted(scored, half_life)
     verdict = screen(state, forecast, scored)
@@ -119,16 +117,10 @@ def screened_categories(categories: tuple[Category, ...], verdict: Verdict) -> t
     return tuple(screened)
 
 
-def _note_order_and_coverage(digest: Digest, state: LearnerState, scored: Scored) -> None:
-    y = scored.batch.y
+def _note_order(digest: Digest, state: LearnerState, y: Floats) -> None:
     first, digest.last_target = float(y[0]), float(y[-1])
     previous = state.last_target if state.records else first
     digest.rises, digest.falls = int(first > previous), int(first < previous)
     if len(y) > 1:
         digest.rises += int(np.count_nonzero(y[1:] > y[:-1]))
         digest.falls += int(np.count_nonzero(y[1:] < y[:-1]))
-    if scored.model.margin:
-        # Online conformal prediction: widen after too many misses, narrow after too few.
-        missed = np.count_nonzero(np.abs(scored.errors) > scored.model.margin) / len(y)
-        spread = state.spread * math.exp(min(0.02 * len(y), 1.5) * (missed - MISS_RATE))
-        digest.spread = min(max(spread, 0.01), 10.0)

@@ -10,6 +10,7 @@ from streamlr.learner import digest, experts, opening, update
 from streamlr.learner.bounds import unwarned
 from streamlr.learner.columns import TARGET
 from streamlr.learner.forecast import Forecast, blend, to_model
+from streamlr.learner.interval import next_spread
 from streamlr.learner.outliers import ENOUGH
 from streamlr.learner.state import LearnerOptions, LearnerState, clone
 from streamlr.learner.summary import Score, Summary
@@ -42,15 +43,16 @@ class Learner:
         """Score a batch and reduce it. This changes nothing, so a stale copy can do it."""
         state, forecast = self._state, self._forecast()
         scored = digest.score(state, forecast, batch)
+        spread = next_spread(state.spread, scored.model.margin, scored.errors)
         if self._is_young(batch):
             verdict = digest.screen(state, forecast, digest.weighted(scored, None))
-            return Summary(self._score(scored, verdict.outliers), rows=_own_copy(batch))
+            return Summary(self._score(scored, verdict.outliers), spread, rows=_own_copy(batch))
         reduced = digest.reduce(state, forecast, scored)
         score = self._score(scored, reduced.outliers)
         if reduced.doubts and len(batch) < SMALLEST_PIECE:
             # Too few rows to show a lasting change: only a current state can tell.
-            return Summary(score, rows=_own_copy(batch))
-        return Summary(score, reduced)
+            return Summary(score, spread, rows=_own_copy(batch))
+        return Summary(score, spread, reduced)
 
     @unwarned
     def apply(self, summary: Summary) -> None:
@@ -60,6 +62,7 @@ class Learner:
         elif summary.rows is not None:
             found = self._learn_in_pieces(summary.rows)
             self._uncounted = max(found - summary.score.outliers, 0)
+        self._state.spread = summary.spread or self._state.spread
         self._state.batch_size = summary.score.records
         self._next = None
 
@@ -147,8 +150,10 @@ class Learner:
     def _learn(self, piece: Batch) -> int:
         state = self._state
         forecast = blend(state, len(piece))
-        reduced = digest.reduce(state, forecast, digest.score(state, forecast, piece))
+        scored = digest.score(state, forecast, piece)
+        reduced = digest.reduce(state, forecast, scored)
         update.absorb(state, reduced)
+        state.spread = next_spread(state.spread, scored.model.margin, scored.errors) or state.spread
         return reduced.outliers
 
 

@@ -36,7 +36,6 @@ class Digest:
     rises: int = 0  # how often the target went up from one row to the next
     falls: int = 0
     last_target: float = 0.0
-    spread: float | None = None  # the interval's width, in RMSEs, that these errors suggest
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,5 +43,6 @@ class Summary:
     """Either a digest, or the rows themselves where the one who applies them can do better."""
 
     score: Score
+    spread: float | None  # the interval's width that these errors suggest
     digest: Digest | None = None
     rows: Batch | None = None

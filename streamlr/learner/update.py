@@ -39,7 +39,6 @@ def absorb(state: LearnerState, digest: Digest) -> None:
     state.rises += digest.rises
     state.falls += digest.falls
     state.last_target = digest.last_target
-    state.spread = digest.spread or state.spread
 
 
 def _regress(state: LearnerState, digest: Digest, seen: Ranges, batch: Moments) -> None:
