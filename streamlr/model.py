@@ -1,6 +1,7 @@
 """What predictors hold: weights and a bias, in the records' own units."""
 
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 
@@ -49,6 +50,6 @@ class Model:
     def effect(self, category: Category) -> Floats:
         known = self.levels.get(category.name, {})
         # The extra 0 at the end is what code -1 picks.
-        weights = np.array([*(known.get(level, 0.0) for level in category.levels), 0.0])
+        weights = np.array([*map(known.get, category.levels, repeat(0.0)), 0.0])
         effect: Floats = weights[category.codes]
         return effect if category.values is None else effect * category.values

@@ -97,7 +97,7 @@ class Decoder:
             with suppress(BadRecord):
                 record = _json(value or b"")
                 if isinstance(record, dict) and ENVELOPE_KEYS.isdisjoint(record):
-                    flatten(record, self._selection)  # so that the shape is within the limits
+                    check_names(flatten(record, self._selection))  # the limits bind the shape too
                     samples.append(record)
         with suppress(BadRecord):
             return Template(samples, self._selection) if len(samples) > SAMPLES // 2 else None

@@ -18,8 +18,10 @@ _SCALARS = {float, int, str, bool, type(None)}
 _WRAPPERS = ("features", "FEATURES", "Features")
 
 
-def flatten(record: Mapping[str, Any], selection: Selection) -> dict[str, Any]:
+def flatten(record: Mapping[str, Any], selection: Selection) -> Mapping[str, Any]:
     """`{"trip": {"km": 3}}` gives `trip.km`. What is in `features` takes no prefix."""
+    if _is_flat(record):
+        return record
     flat: dict[str, Any] = {}
     if wrapper := wrapper_of(record, selection):
         features = record[wrapper]
@@ -31,7 +33,6 @@ def flatten(record: Mapping[str, Any], selection: Selection) -> dict[str, Any]:
         # What stands beside `features` is about the message, unless a rule names it.
         record = {key: value for key, value in record.items() if selection.is_named(key)}
     _spread(record, "", flat, selection, 1)
-    check_names(flat)
     return flat
 
 
@@ -56,13 +57,14 @@ class Tabulator:
         self._open: dict[tuple[str, ...], int] = {}
         self._last: tuple[int, tuple[str, ...]] = (-1, ())
 
-    def add(self, origin: int, flat: dict[str, Any]) -> None:
+    def add(self, origin: int, flat: Mapping[str, Any]) -> None:
         names = tuple(flat)
         if origin == self._last[0] and names != self._last[1]:
             self._open.clear()  # within one message, only the order of the tables orders the rows
         self._last = origin, names
-        place = self._open.setdefault(names, len(self._groups))
-        if place == len(self._groups):
+        if (place := self._open.get(names)) is None:
+            check_names(flat)
+            place = self._open[names] = len(self._groups)
             self._groups.append((names, [], []))
         _, origins, rows = self._groups[place]
         origins.append(origin)
@@ -81,7 +83,7 @@ def _spread(
     if depth > MAX_DEPTH:
         raise BadRecord(Reason.TOO_LARGE, f"it is nested more than {MAX_DEPTH} deep")
     _check_count(len(flat) + len(fields) - depth)
-    if not prefix and _SCALARS.issuperset(map(type, fields.values())):  # the usual, in one step
+    if not prefix and _is_flat(fields):
         flat.update(fields)
         return
     for key, value in fields.items():
@@ -95,6 +97,10 @@ def _spread(
                 flat[name + LENGTH] = len(value)
                 value = dict(enumerate(value))
             _spread(value, f"{name}.", flat, selection, depth + 1)
+
+
+def _is_flat(fields: Mapping[str, Any]) -> bool:
+    return _SCALARS.issuperset(map(type, fields.values()))
 
 
 def _check_count(names: int) -> None:

@@ -73,7 +73,8 @@ def named_tables(data: Any, selection: Selection) -> list[Table]:
     rows = Tabulator()
     for origin, record in enumerate([data] if isinstance(data, Mapping) else data):
         fields = record if isinstance(record, Mapping) else {"features": record}
-        rows.add(origin, flatten(fields, selection))
+        flat = flatten(fields, selection)
+        rows.add(origin, {str(name): value for name, value in flat.items()})
     return rows.tables()
 
 

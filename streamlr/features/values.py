@@ -6,6 +6,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 
 from streamlr.batch import Scalar
 from streamlr.features.schema import CATEGORY, NUMBER, TIME
@@ -65,20 +66,29 @@ def number_of(value: Scalar, times: Times) -> float:
 
 def level_of(value: Scalar) -> str | None:
     """None if missing. 7, 7.0 and "7.0" are one level, and "007" is another."""
+    if value is None:
+        return None
     text = str(value).strip()
+    return _short_level(text) if len(text) <= MAX_LEVEL_LENGTH else _level(text)
+
+
+def _level(text: str) -> str | None:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     if len(text) > MAX_LEVEL_LENGTH:
         digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
         return f"{text[: MAX_LEVEL_LENGTH - 17]}~{digest}"
     lower = text.lower()
-    if value is None or lower in _NO_LEVEL:
+    if lower in _NO_LEVEL:
         return None
     if lower in _BOOLEANS:
         return str(int(_BOOLEANS[lower]))
     if (number := _JSON_NUMBER.fullmatch(text)) and (number[2] or number[3]):
         return str(float(text)).removesuffix(".0")
     return text
+
+
+_short_level = lru_cache(1 << 15)(_level)
 
 
 def has_vote(value: Scalar) -> bool:
