@@ -57,7 +57,7 @@ def ours(path, delay, size=None, categories=False, stale=False):
     batch, learner = as_batch(*read(path, categories)), Learner()
     predictions, margins = [], []
     for block in blocks(batch, delay):
-        model = learner.model(delay)
+        model = learner.model(delay, only=block)
         predictions += [*model.predict(block)]
         margins += [model.margin or 0.0] * len(block)
         if stale:  # as workers do: eight interleaved partitions, summarised from one checkpoint

@@ -48,6 +48,7 @@ class Evidence:
         products = self.frozen.error_products(batch)
         if not products.max() < 1e280:
             return
+        # On noise-free data the usual error is nil, and a change must still outweigh the floor.
         usual = self.products[:, 0, 0] if self.records[0] else variance
         limit = SURPRISE * max(SURPRISE_ROWS / rows, 1.0) * usual + self.floor * RESOLUTION**-0.5
         products *= (limit / np.maximum(products[:, 0, 0], limit))[:, None, None]
@@ -110,4 +111,6 @@ def _stack(products: Floats, ridge: float, convex: bool) -> tuple[Floats, float]
         diagonal[negative] = 1.0
         shares = np.linalg.solve(matrix, wanted)
     total = shares.sum()
+    if not 0 < total < np.inf:  # the errors are nothing but rounding
+        return np.eye(len(matrix))[0], abs(float(products[0, 0]))
     return shares / total, abs(1 / float(total))

@@ -10,12 +10,13 @@ from streamlr.learner.bounds import SAMPLE_WEIGHTS, bounded
 from streamlr.learner.columns import VALUES
 from streamlr.learner.forecast import Forecast, to_model, wide_shares
 from streamlr.learner.outliers import ENOUGH, Guard, Verdict
-from streamlr.learner.ranges import Inputs, gather
+from streamlr.learner.ranges import gather
 from streamlr.learner.state import LearnerState
 from streamlr.learner.summary import Digest
 from streamlr.learner.wide import Wide
 from streamlr.model import Model
 
+MANY_ROWS = 64  # enough for their mean error to be the model's, and not chance
 EMPTY_WIDE = Wide((), np.zeros((0, 0)), np.zeros(0))
 
 
@@ -57,7 +58,9 @@ def screen(state: LearnerState, forecast: Forecast, scored: Scored) -> Verdict:
     too_early = state.records + len(scored.batch) < ENOUGH and not state.informed
     if state.options.optimizer != "auto" or too_early:
         return Verdict(inputs)
-    usual_error = (forecast.rmse or 0.0) if state.moments.mass[0] else None
+    usual_error = forecast.rmse
+    if usual_error is None and state.moments.mass[0]:  # fewer rows than columns so far
+        usual_error = float(state.moments.variance()[0, 0]) ** 0.5
     guard = Guard(
         state.ranges, state.doubts, state.records, scored.predictions, scored.errors, usual_error
     )
@@ -82,7 +85,7 @@ def reduce(state: LearnerState, forecast: Forecast, scored: Scored) -> Digest:
         categories = screened_categories(categories, verdict)
     columns = design.numbers(state, inputs)
     is_wide = design.is_wide(state, columns.keys)
-    if (categories or is_wide) and (len(errors) >= ENOUGH**2 or not state.moments.mass[0]):
+    if (categories or is_wide) and (len(errors) >= MANY_ROWS or not state.moments.mass[0]):
         errors = errors - errors.mean()  # a stale bias is not theirs to correct
 
     if is_wide:
@@ -105,7 +108,7 @@ def reduce(state: LearnerState, forecast: Forecast, scored: Scored) -> Digest:
 
 
 def screened_categories(categories: tuple[Category, ...], verdict: Verdict) -> tuple[Category, ...]:
-    inputs: Inputs = verdict.inputs
+    inputs = verdict.inputs
     rows = slice(None) if verdict.rows is None else verdict.rows
     screened = []
     for category in categories:

@@ -8,7 +8,6 @@ import numpy as np
 from streamlr.batch import Batch, Category
 from streamlr.learner import digest, experts, opening, update
 from streamlr.learner.bounds import unwarned
-from streamlr.learner.columns import TARGET
 from streamlr.learner.forecast import Forecast, blend, to_model
 from streamlr.learner.interval import next_spread
 from streamlr.learner.outliers import ENOUGH
@@ -72,20 +71,13 @@ class Learner:
 
         With `only`, it lists just the levels that this batch needs, which is quicker.
         """
-        forecast = self._forecast() if horizon is None else blend(self._state, horizon)
-        return to_model(self._state, forecast, only)
+        if horizon is None or horizon == self._state.batch_size:
+            return to_model(self._state, self._forecast(), only)
+        return to_model(self._state, blend(self._state, horizon), only)
 
     @unwarned
     def forget(self, names: Iterable[str]) -> None:
-        state, gone = self._state, set(names)
-        state.opening = ()
-        update.drop_columns(state, lambda key: key[1] in gone and key[0] not in ("target", "wide"))
-        kept = tuple(key for key in state.ranges.keys if key == TARGET or key[1] not in gone)
-        state.ranges = state.ranges.select(kept)
-        state.doubts = tuple(doubt for doubt in state.doubts if doubt.key in set(kept))
-        state.tables = {name: table for name, table in state.tables.items() if name not in gone}
-        if state.wide is not None:
-            state.wide = state.wide.select(tuple(k for k in state.wide.keys if k[1] not in gone))
+        update.forget(self._state, set(names))
         self._next = None
 
     @property
@@ -124,9 +116,8 @@ class Learner:
         while start < len(batch):
             size = max(SMALLEST_PIECE, self._state.records // GROWTH)
             piece = batch.take(slice(start, start + size))
-            outliers += (
-                self._open(piece) if self._state.records < opening.ROWS else self._learn(piece)
-            )
+            learn = self._open if self._state.records < opening.ROWS else self._learn
+            outliers += learn(piece)
             start += size
         return outliers
 

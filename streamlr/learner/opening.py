@@ -13,8 +13,8 @@ from streamlr.learner.ranges import Ranges, gather
 from streamlr.learner.state import LearnerOptions, LearnerState
 
 ROWS = 64
-MOST_CREEP = 16.0
-CAUTION_HALF_LIFE = 128.0
+MOST_CREEP = 16.0  # creep is a feature's variance over that of its steps: 1 for shuffled rows
+CAUTION_HALF_LIFE = 128.0  # in records
 
 
 def informed_start(options: LearnerOptions, batches: Sequence[Batch]) -> LearnerState:

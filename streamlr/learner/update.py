@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from streamlr.batch import Floats
 from streamlr.learner import exact, experts, levels, opening, sgd, wide
 from streamlr.learner.blend import Evidence
 from streamlr.learner.bounds import LARGEST_WEIGHT, bounded
-from streamlr.learner.columns import LEVEL, NUMBER, Key, locate, of_kind, pick, union
+from streamlr.learner.columns import LEVEL, NUMBER, TARGET, Key, locate, of_kind, pick, union
 from streamlr.learner.design import is_wide
 from streamlr.learner.moments import Lines, Moments
 from streamlr.learner.outliers import ENOUGH, upheaval_error
@@ -104,7 +105,20 @@ def _select(lines: Lines, before: Moments, after: Moments) -> Lines:
     return Lines(pick(lines.slopes, locate(after.keys, before.keys)), lines.bias)
 
 
-def drop_columns(state: LearnerState, is_gone: Callable[[Key], bool]) -> None:
+def forget(state: LearnerState, names: set[str]) -> None:
+    def is_gone(key: Key) -> bool:
+        return key[1] in names and key != TARGET and key not in wide.KEYS
+
+    _drop_columns(state, is_gone)
+    state.opening = ()
+    state.ranges = state.ranges.select(tuple(filterfalse(is_gone, state.ranges.keys)))
+    state.doubts = tuple(doubt for doubt in state.doubts if not is_gone(doubt.key))
+    state.tables = {name: table for name, table in state.tables.items() if name not in names}
+    if state.wide is not None:
+        state.wide = state.wide.select(tuple(filterfalse(is_gone, state.wide.keys)))
+
+
+def _drop_columns(state: LearnerState, is_gone: Callable[[Key], bool]) -> None:
     """The bias takes over their average contribution."""
     before = state.moments
     gone = np.array([is_gone(key) for key in before.keys])
@@ -133,7 +147,7 @@ def _count_levels(state: LearnerState, digest: Digest) -> None:
         state.tables[name].one_hot = False
     spilled = {name for name, table in state.tables.items() if not table.one_hot}
     if spilled:
-        drop_columns(state, lambda key: key[0] == LEVEL and key[1] in spilled)
+        _drop_columns(state, lambda key: key[0] == LEVEL and key[1] in spilled)
         levels.evict([state.tables[name] for name in sorted(spilled)], state.records)
 
 
@@ -144,7 +158,7 @@ def _go_wide(state: LearnerState, digest: Digest) -> None:
         rows = float(state.moments.rows[0]) if keys else 0.0
         state.wide = wide.Wide(keys, weights, state.moments.variance()[0, places], rows)
     if keys:
-        drop_columns(state, lambda key: key[0] == NUMBER)
+        _drop_columns(state, lambda key: key[0] == NUMBER)
     if digest.proposal is not None:
         state.wide = state.wide.updated(digest.proposal, digest.records, state.records)
 

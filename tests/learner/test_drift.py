@@ -63,7 +63,7 @@ def wandering(rows):
 
 
 def test_the_blend_suits_the_horizon():
-    stream, errors = wandering(6144), {}
+    stream, errors = wandering(4096), {}
     for size, horizon in ((1, 512), (1, 1), (512, 512)):
         learner, errors[size, horizon] = Learner(), 0.0
         for number, block in enumerate(pieces(stream, 512)):

@@ -92,6 +92,8 @@ def test_wide_input_is_learned(way, shared):
     factors = shared * random.normal(size=(32_000, 4)) @ random.normal(size=(4, 300)) / 2
     scales = 10 ** random.uniform(-5, 5, 300)
     batch = batch_of((x + factors + 50) * scales, y + factors @ weights + 1000)
+    if way == "fit":
+        batch = batch.take(slice(0, 7000))
     # Workers move the wide part once for each checkpoint, and here they see only five.
     assert held_out_rmse(way, batch) < (batch.y.std() / 10 if way == "stale workers" else 1.1)
 

@@ -51,6 +51,12 @@ def test_constant_and_duplicated_columns(train):
     assert at(learner, 5, 5, 5.001, 1e6) == pytest.approx(16, abs=0.1)
 
 
+def test_many_skewed_features_are_no_outliers():
+    x = np.random.default_rng(0).lognormal(size=(300, 150))
+    scores = feed(Learner(), batch_of(x, x.sum(axis=1)), 4)
+    assert sum(score.outliers for score in scores[16:]) < 5
+
+
 def test_more_columns_than_rows(train):
     x, y, _ = linear(0, 530, 60)
     model = train(batch_of(x[:30], y[:30])).model()
