@@ -110,6 +110,7 @@ class Inbox:
             self._position = topics.at_start(self._connection, self._check_input)
         self._fleet = replace(self._fleet, round=os.urandom(8).hex())
         self._unlearned = reason
+        self._quiet_until = time.monotonic() + QUIET_SECONDS  # workers need a moment to see it
         log.warning("%s. The workers will go on from the trainer's offsets", reason)
 
     def _follow(self, now: TopicPosition) -> None:
@@ -123,10 +124,8 @@ class Inbox:
 
     def _consider(self, report: Report) -> None:
         heading, ranges = report.heading, report.ranges
-        if heading.round != self._fleet.round:
-            return
         if objection := self._objection(heading):
-            self._unlearned = f"Refusing a worker's summaries, since {objection}"
+            self._unlearned = f"Dropping a worker's summaries, since {objection}"
             self._warn(self._unlearned)
             return
         position = self._position or self._start(heading)
@@ -143,6 +142,8 @@ class Inbox:
             self.begin_round("A summary overlaps what has been learned, or leaves a gap")
 
     def _objection(self, heading: Heading) -> str | None:
+        if heading.round != self._fleet.round:
+            return f"it had yet to read the newest checkpoint in {self._store.location}"
         if self._topic not in (None, heading.topic):
             return (
                 f"--topic is {heading.topic!r} for the worker and {self._topic!r} for the trainer"

@@ -4,6 +4,7 @@ import zlib
 from contextlib import closing
 from typing import NamedTuple
 
+from streamlr.errors import Unavailable
 from streamlr.fleet.member import Member
 from streamlr.fleet.options import WorkerOptions
 from streamlr.fleet.report import Heading
@@ -40,33 +41,31 @@ class Share:
         self._batch_size = options.batch_size
         with closing(client.admin(connection)) as admin:
             info = topics.describe(admin, topic)
+            if any(partition >= info.partitions for partition in self.partitions):
+                raise Unavailable(f"The brokers do not yet agree on the partitions of {topic!r}")
             updates_id = topics.describe(admin, options.updates_topic).topic_id
             # The group's offsets count only if the reports before them count for the trainer.
             terms = progress.fleet.round, meanings(choices), info.topic_id, updates_id
             self.stamp = f"streamlr-{zlib.crc32(repr(terms).encode()):08x}"
             committed = member.committed(self.partitions, self.stamp)
             survey = topics.survey(admin, topic, info)
-            saved = progress.topics.get(topic)
-            origin = None if saved else first_position(admin, reading, survey).offsets
+            origin = None
+            if saved := progress.topics.get(topic):
+                learned = {} if replacement(saved, info) else saved.offsets
+                wanted = {p: max(learned.get(p, 0), committed.get(p, 0)) for p in self.partitions}
+            else:
+                origin = first_position(admin, reading, survey).offsets
+                wanted = {p: committed.get(p, origin[p]) for p in self.partitions}
 
-        floor = saved.offsets if saved and not replacement(saved, info) else {}
-        wanted = {
-            p: max(floor.get(p, 0), committed.get(p, (origin or {}).get(p, 0)))
-            for p in self.partitions
-        }
         # Whether to go on past lost records is for the trainer to say.
-        starts = {
-            p: min(max(wanted[p], survey.starts.get(p, 0)), survey.ends.get(p, 0)) for p in wanted
-        }
-        ids = info.cluster_id, info.topic_id
-        self.heading = Heading(
-            progress.fleet.round, *choices, topic, *ids, origin, starts != wanted
-        )
+        starts = {p: min(max(wanted[p], survey.starts[p]), survey.ends[p]) for p in wanted}
+        ids, displaced = (info.cluster_id, info.topic_id), starts != wanted
+        self.heading = Heading(progress.fleet.round, *choices, topic, *ids, origin, displaced)
         self._position = TopicPosition(*ids, dict.fromkeys(survey.ends, 0) | starts)
-        self.stops = stops and {p: min(stops.get(p, 0), end) for p, end in survey.ends.items()}
-        own_stops = self.stops and self._own(
-            {p: max(self.stops.get(p, 0), starts[p]) for p in starts}
-        )
+        self.stops = own_stops = None
+        if stops:
+            self.stops = {p: min(stops.get(p, 0), end) for p, end in survey.ends.items()}
+            own_stops = self._own({p: max(self.stops[p], starts[p]) for p in starts})
         reader = client.reader(connection, topic, options.group, starts)
         self._feed = Feed(reader, self._position.offsets, own_stops, options.batch_size)
 
