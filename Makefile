@@ -2,13 +2,14 @@ PYTHON ?= python3
 PYTEST_ARGS ?= -n 3 --dist loadgroup
 BIN := .venv/bin
 
-.PHONY: demo test kafka bench
+.PHONY: demo test kafka bench chaos
 
 demo: .venv/.fast
 	$(BIN)/streamlr demo
 
-# Needs Java 17 or later and Maven, to run Apache Kafka.
+# Needs Java 17 or later, Maven, Prometheus, Chromium and micromamba. See .ci/run.
 test: .venv/.test
+	.ci/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -16,6 +17,10 @@ test: .venv/.test
 
 kafka: .venv/.fast
 	$(BIN)/python -m tests.broker
+
+# Needs Linux and SeaweedFS too. CHAOS_ARGS=soak watches memory instead.
+chaos: .venv/.test
+	$(BIN)/python -m tests.chaos $(CHAOS_ARGS)
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

@@ -21,5 +21,5 @@ def run(*command):
 def compose_services():
     compose = shutil.which("docker-compose") or shutil.which("docker-compose", path=TOOLS / "bin")
     if compose is None:
-        raise RuntimeError("These tests need docker-compose on PATH: `make tools` installs it")
+        raise RuntimeError("These tests need docker-compose on PATH: .ci/tools fetches it")
     return json.loads(run(compose, "--profile=fleet", "config", "--format=json"))["services"]
