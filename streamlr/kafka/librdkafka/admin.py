@@ -17,9 +17,12 @@ from streamlr.kafka.client import REQUEST_SECONDS, TopicInfo
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.librdkafka.config import (
     common_config,
+    consumer_config,
     topic_partitions,
     translate,
 )
+
+COMMIT_MS = 2000  # how long a commit waits for a coordinator, and then for its answer
 
 
 class Admin:
@@ -28,6 +31,7 @@ class Admin:
         self._causes: deque[KafkaError] = deque(maxlen=20)
         config: dict[str, Any] = {"error_cb": self._causes.append}
         self._admin = AdminClient(common_config(connection) | config)
+        self._committers: dict[str, ck.Consumer] = {}  # by group
 
     def describe(self, topic: str) -> TopicInfo | None:
         with self._translated():
@@ -68,16 +72,20 @@ class Admin:
             self._admin.create_topics([NewTopic(topic, partitions)])[topic].result()
 
     def commit(self, group: str, topic: str, offsets: dict[int, int]) -> None:
-        request = [ck.ConsumerGroupTopicPartitions(group, topic_partitions(topic, offsets))]
+        """Through a consumer: an admin commit that has timed out can later abort the process."""
+        if group not in self._committers:
+            waits = dict.fromkeys(["session.timeout.ms", "socket.timeout.ms"], COMMIT_MS)
+            self._committers[group] = ck.Consumer(consumer_config(self._connection, group) | waits)
+        committer, wanted = self._committers[group], topic_partitions(topic, offsets)
         with self._translated():
-            sent = self._admin.alter_consumer_group_offsets(
-                request, request_timeout=REQUEST_SECONDS
-            )
-            for partition in sent[group].result().topic_partitions:
+            committer.poll(0)  # or its events would pile up
+            for partition in committer.commit(offsets=wanted, asynchronous=False):
                 if partition.error:
                     raise KafkaException(partition.error)
 
     def close(self) -> None:
+        for committer in self._committers.values():
+            committer.close()
         del self._admin
 
     @contextmanager
