@@ -152,7 +152,8 @@ class Member:
         if producer is not None:
             with suppress(KafkaException):
                 producer.abort_transaction(1.0)
-            producer.poll(0)
+            with suppress(KafkaException):  # a fenced producer raises here too
+                producer.poll(0)  # collects the refusals
 
     def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         consumer.assign([])
