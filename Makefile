@@ -7,7 +7,6 @@ BIN := .venv/bin
 demo: .venv/.fast
 	$(BIN)/streamlr demo
 
-# Needs Java 17 or later, Maven, Prometheus, Chromium and micromamba. See .ci/run.
 test: .venv/.test
 	.ci/tools
 	$(BIN)/ruff check

@@ -1,6 +1,7 @@
 """The `streamlr` command. Its flags come from the settings, and a command is imported to be run."""
 
 import argparse
+import io
 import logging
 import os
 import re
@@ -40,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The matrices are small, and idle BLAS threads spin on cores that the Kafka client needs.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names can be wider than the locale
     flags = parse(sys.argv[1:] if arguments is None else arguments)
     try:
         run(flags.pop("command"), flags)

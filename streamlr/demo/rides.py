@@ -5,6 +5,7 @@
 
 import json
 import random
+import signal
 from typing import Any, NamedTuple
 
 NOISE = 1.5  # in minutes; no model can have a lower RMSE
@@ -48,6 +49,7 @@ class Rides:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
     rides = Rides()
     while True:
         print(rides.next_message())
