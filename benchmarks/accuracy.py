@@ -160,30 +160,25 @@ def drift(seeds=20, width=10, steady=1_000_000):
     def over_floor(model, weights):
         return np.sqrt(1 + np.sum((model.weights - weights) ** 2) + model.bias**2)
 
-    results = {size: [] for size in (32, 1024, 4096)}
+    allowed = {32: 480, 1024: 4 * 1024, 4096: 4 * 4096}  # records to recover in, by batch size
+    results = {size: [] for size in allowed}
     for seed in range(seeds):
         random, past = np.random.default_rng(seed), Learner()
         before, after = random.normal(size=(2, width))
         learn(past, stream(random, before, steady), 4096)
         for size, result in results.items():
-            learner, records = Learner.restore(past.state()), 0
+            learner = Learner.restore(past.state())
             learn(learner, stream(random, before, 128 * size), size)
             steady_error = over_floor(learner.model(), before)
-            while over_floor(learner.model(), after) > 1.1:
-                learn(learner, stream(random, after, size), size)
-                records += size
-            result.append((steady_error, records))
+            learn(learner, stream(random, after, allowed[size]), size)
+            result.append((steady_error, over_floor(learner.model(), after)))
     rows = []
     for size, result in results.items():
-        errors, records = np.array(result).T
-        rows.append([size, f"{errors.max():.4f}", int(np.median(records)), int(records.max())])
-    header = [
-        "batch",
-        "steady RMSE over the noise floor, worst",
-        "records to recover, median",
-        "worst",
-    ]
-    table(f"All weights change after a million records ({seeds} seeds)", header, rows)
+        steady_errors, errors = np.array(result).T
+        rows.append([size, f"{steady_errors.max():.4f}", allowed[size], np.median(errors)])
+    header = ["batch", "before, worst", "records since", "after, median"]
+    title = f"RMSE over the noise floor as all weights change, a million records in ({seeds} seeds)"
+    table(title, header, rows)
 
 
 def certified(directory):

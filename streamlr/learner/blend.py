@@ -16,7 +16,7 @@ LONGEST_HOLD = 0.25  # as a share of the records so far, so that every lane has 
 MEMORY_HOLDS = 16.0  # the half-life of evidence is this many holds,
 MEMORY_RECORDS = 512.0  # or this many records if that is more
 SURPRISE = 6.0  # one batch's errors count for at most this many times the usual
-SURPRISE_ROWS = 64  # of this many rows at least, so that a long tail counts in full
+TAIL_ROWS = 64  # in smaller batches an error that all candidates make is a long tail, and counts
 RESOLUTION = 1e-7  # squared errors below this share of the target's variance are all alike
 WORTHWHILE = 1e-4  # a smaller relative gain leaves the first candidate alone
 PLENTY = 128  # with this many trials, shares may be negative: the blend can extrapolate
@@ -48,9 +48,11 @@ class Evidence:
         products = self.frozen.error_products(batch)
         if not products.max() < 1e280:
             return
-        # On noise-free data the usual error is nil, and a change must still outweigh the floor.
         usual = self.products[:, 0, 0] if self.records[0] else variance
-        limit = SURPRISE * max(SURPRISE_ROWS / rows, 1.0) * usual + self.floor * RESOLUTION**-0.5
+        if rows < TAIL_ROWS:
+            usual = np.maximum(usual, np.minimum(_least(products), usual * (TAIL_ROWS / rows)))
+        # On noise-free data the usual error is nil, and a change must still outweigh the floor.
+        limit = SURPRISE * usual + self.floor * RESOLUTION**-0.5
         products *= (limit / np.maximum(products[:, 0, 0], limit))[:, None, None]
         kept = 0.5 ** (rows / np.maximum(MEMORY_HOLDS * self.hold, MEMORY_RECORDS))
         self.records = self.records * kept + rows
@@ -77,8 +79,7 @@ class Evidence:
             ages = np.minimum(self.hold, horizon)
             lanes = np.diff(ages, prepend=0.0) / ages[-1]
             products, trials = self.products.T @ lanes, 1 / (lanes @ (1 / self.trials))
-            least = np.abs(self.products.diagonal(axis1=1, axis2=2).min(axis=1))
-            noise = lanes @ (least / self.trials)
+            noise = lanes @ (_least(self.products) / self.trials)
         # Errors within a hold are far from independent, so each copy is one observation.
         ridge = noise + self.floor
         convex = convex or trials < PLENTY
@@ -89,6 +90,12 @@ class Evidence:
         if clarity > 1 and convex:  # clear evidence earns a lighter ridge
             shares, error = _stack(products, ridge / clarity + self.floor, convex)
         return shares, error
+
+
+def _least(products: Floats) -> Floats:
+    """The squared error of each lane's best candidate."""
+    least: Floats = np.abs(products.diagonal(axis1=1, axis2=2).min(axis=1))
+    return least
 
 
 def _best_gain(products: Floats, ridge: float) -> float:

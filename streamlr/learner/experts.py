@@ -7,7 +7,7 @@ from streamlr.learner.columns import LEVEL, TABLE, WIDE, of_kind
 from streamlr.learner.moments import Lines, Moments, diagonal_of
 
 # The last one is shrunk by half instead, which pays when the features' relations shift.
-HALF_LIVES = np.array([np.inf, 8192, 1024, 128, 16, 2, 0.3, np.inf])
+HALF_LIVES = np.array([np.inf, 8192, 1024, 128, 32, 4, 0.3, np.inf])
 SETTLED = 2  # the shortest memory that knows the features' scale
 LEVEL_ONLY = np.array([0, 4, 6])  # memories that also offer their mean target, with no features
 MEMORIES = np.concatenate([np.arange(len(HALF_LIVES)), LEVEL_ONLY])  # one for each candidate

@@ -101,3 +101,10 @@ def test_learning_goes_on_from_fit():
     x, y, weights = linear(1, 1000, 3)
     feed(learner, batch_of(x, y), 20)
     assert excess(learner.model(), weights) < 1.1
+
+
+def test_one_early_disaster_does_not_haunt_the_blend():
+    x, y, weights = linear(0, 1500, 3)
+    x[:60, 0] *= 1e-3
+    y[:60] = x[:60] @ weights + 500 * x[:60, 0]
+    assert excess(learned(batch_of(x, y), 1).model(1024), weights) < 1.1
