@@ -75,7 +75,8 @@ class Evaluation:
         numbers = self._rows + np.arange(len(batch))
         for start in range(0, len(batch), self._delay):
             rows = slice(start, start + self._delay)
-            block, model = batch.take(rows), self.training.learner.model(self._delay)
+            block = batch.take(rows)
+            model = self.training.learner.model(self._delay, only=block)
             predictions[rows] = 0.0, self._mean, self._last
             predictions[rows, 0] = model.predict(block)
             margins[rows] = np.inf if model.margin is None else model.margin
