@@ -97,7 +97,11 @@ def parse(arguments: Sequence[str]) -> dict[str, str]:
         )
         if name in arguments[:1]:
             add_flags(subparser, name)
-    return vars(parser.parse_args(join_negative_values(arguments)))
+    flags, unknown = parser.parse_known_args(join_negative_values(arguments))
+    if unknown:  # the value of a misspelt flag may be a password
+        names = [word.partition("=")[0] for word in unknown if word.startswith("--")]
+        parser.error(f"there is no flag {names[0]}" if names else "there are too many arguments")
+    return vars(flags)
 
 
 def add_flags(parser: argparse.ArgumentParser, command: str) -> None:

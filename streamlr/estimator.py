@@ -13,10 +13,10 @@ import numpy as np
 from streamlr import learner
 from streamlr.batch import Batch, Floats, Table
 from streamlr.checkpoint.store import Store
-from streamlr.decode.objects import array_names, array_table, as_array, named_tables
+from streamlr.decode.objects import array_names, array_table, as_array, frame_columns, named_tables
 from streamlr.errors import BadRecord, CheckpointError, SettingsError
 from streamlr.features.encoder import Encoded
-from streamlr.features.schema import CATEGORY, Rules
+from streamlr.features.schema import CATEGORY, Rules, Schema
 from streamlr.features.selection import fold
 from streamlr.features.values import MAX_MAGNITUDE
 from streamlr.learner.state import LearnerOptions
@@ -76,7 +76,7 @@ class LinearRegression:
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn all rows afresh, in no order. Without `y`, the rows hold their own target."""
-        training = self._start()
+        training = self._start(X, y)
         encoded = _encode(training, X, y, sample_weight)
         if not len(encoded.batch):
             if not encoded.rejects:
@@ -94,7 +94,7 @@ class LinearRegression:
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more mini-batch of a stream."""
-        training = self._training = self._training or self._start()
+        training = self._training = self._training or self._start(X, y)
         batch = None if sample_weight is not None else self._clean_batch(X, y)
         if batch is None:
             encoded = _encode(training, X, y, sample_weight)
@@ -206,13 +206,22 @@ class LinearRegression:
             raise SettingsError("learning_rate and half_life must be above 0, and l2 at least 0")
         return LearnerOptions(**{f.name: getattr(self, f.name) for f in fields(LearnerOptions)})
 
-    def _start(self) -> Training:
+    def _start(self, X: Any, y: Any) -> Training:
         given: dict[str, Any] = {f.name: getattr(self, f.name, None) for f in fields(Rules)}
         for name in ("features", "ignore", "categorical", "terms"):
             names = given[name] or ()
-            given[name] = (names,) if isinstance(names, str) else tuple(names)
-        rules = Rules(**given)
-        return Training.start(rules, self._options())
+            given[name] = (names,) if isinstance(names, str) else tuple(map(str, names))
+        if self.target_range:
+            low, high = self.target_range
+            given["target_range"] = (
+                -MAX_MAGNITUDE if low is None else max(float(low), -MAX_MAGNITUDE),
+                MAX_MAGNITUDE if high is None else min(float(high), MAX_MAGNITUDE),
+            )
+        frame = frame_columns(X) or {}
+        order = tuple(name for name in frame if y is not None or fold(name) != fold(self.target))
+        kinds = {name: str(getattr(frame[name], "dtype", "")).lower() for name in order}
+        given["categorical"] += tuple(n for n in order if kinds[n].startswith(("categor", "enum")))
+        return Training(Schema(Rules(**given), frame_order=order), learner.Learner(self._options()))
 
     def _learned(self) -> Training:
         if self._training is None or not self._training.records_learned:
@@ -275,7 +284,11 @@ def _with_column(tables: list[Table], name: str, values: Floats) -> list[Table]:
 
 
 def _admit(training: Training, encoded: Encoded) -> None:
+    catalog = training.encoder.catalog
+    is_first = not catalog.records
     training.apply(Update.counting(encoded))
+    for name in catalog.selection.unmatched(catalog.columns) if is_first else ():
+        warnings.warn(f"the parameters name the column {name!r}, which X lacks", stacklevel=3)
     if encoded.rejects:
         row, _, detail = min(encoded.rejects)
         message = f"{len(encoded.rejects)} rows were not learned, such as row {row}: {detail}"

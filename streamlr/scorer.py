@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamlr.batch import Batch, Floats, Table
-from streamlr.decode.objects import array_names, array_table, as_array, named_tables
+from streamlr.decode.objects import array_names, array_table, as_array, is_record, named_tables
 from streamlr.errors import BadRecord
 from streamlr.features.encoder import Encoder, blocks
 from streamlr.features.schema import CATEGORY, Schema
@@ -78,7 +78,7 @@ class Scorer:
         return dict(zip(model.names, products.tolist(), strict=True)) | effects
 
     def _encode_one(self, features: Features) -> Batch:
-        if isinstance(features, Mapping):
+        if isinstance(features, Mapping) or is_record(features):
             tables = named_tables([features], self.encoder.catalog.selection)
         else:
             row = np.fromiter(features, object, len(features)).reshape(1, -1)

@@ -53,6 +53,8 @@ class Training:
     def __init__(self, schema: Schema, learner: Learner) -> None:
         self.encoder = Encoder(schema)
         self.learner = learner
+        self.options = learner.state().options
+        self.outliers = 0
         self.records_learned = 0
         self.rejected: Counter[str] = Counter()
         self.progress = Progress()
@@ -66,6 +68,7 @@ class Training:
     def resume(cls, checkpoint: Checkpoint) -> Self:
         training = cls(checkpoint.schema, Learner.restore(checkpoint.learner))
         training.records_learned = checkpoint.records_learned
+        training.outliers = checkpoint.outliers
         training.rejected.update(checkpoint.rejected)
         training.progress = checkpoint.progress
         training.published = checkpoint.model
@@ -81,6 +84,7 @@ class Training:
         if update.summary:
             self.learner.apply(update.summary)
             self.records_learned += update.summary.score.records
+            self.outliers += update.summary.score.outliers
         if update.rejected:
             self.rejected.update(update.rejected)
 
@@ -93,6 +97,7 @@ class Training:
             self.progress,
             self.records_learned,
             dict(self.rejected),
+            self.outliers,
         )
 
 

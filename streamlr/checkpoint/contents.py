@@ -16,6 +16,7 @@ class Checkpoint:
     progress: Progress = field(default_factory=Progress)
     records_learned: int = 0
     rejected: dict[str, int] = field(default_factory=dict)  # by reason
+    outliers: int = 0  # learned records that had a wild value
     rmse: float | None = None  # recent errors at the time of saving
     baseline_rmse: float | None = None
     # The store fills these in.

@@ -42,6 +42,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
     return headline(checkpoint) | {
         "records_rejected": sum(checkpoint.rejected.values()),
         "rejected_by_reason": checkpoint.rejected,
+        "outliers": checkpoint.outliers,
         "target": schema.rules.target,
         "inputs": {
             name: {"role": role, "required": name in required}
@@ -62,7 +63,7 @@ def show(report: dict[str, Any]) -> None:
         ("Checkpoint", f"{report['checkpoint']}, saved {report['saved_at']}"),
         ("Target", report["target"]),
         ("Optimizer", report["settings"]["optimizer"]),
-        ("Learned", f"{report['records_learned']:,} records"),
+        ("Learned", f"{report['records_learned']:,} records, {report['outliers']:,} as outliers"),
         ("Rejected", reasons or "none"),
         ("Recent RMSE", f"{number(report['rmse'])} (the mean: {number(report['baseline_rmse'])})"),
         *(("Topic", f"{name}, next offsets {at}") for name, at in report["offsets"].items()),

@@ -15,8 +15,8 @@ from streamlr.decode.flatten import MAX_DEPTH
 from streamlr.errors import BadRecord, Reason
 from streamlr.features.catalog import MAX_COLUMNS
 from streamlr.features.schema import LENGTH
+from streamlr.features.values import EXACT_INTEGERS
 
-EXACT_INTEGERS = 2**53
 UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 PANDAS_INDEX = "__index_level_"
 TEXT = (pa.string(), pa.large_string(), pa.string_view())

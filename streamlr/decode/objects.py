@@ -1,8 +1,6 @@
-"""Python's own data as tables: arrays, lists of dicts, and pandas or polars frames."""
+"""Python's own data as tables: arrays, lists of dicts, and pandas, polars or Arrow frames."""
 
-import re
 from collections.abc import Mapping, Sequence, Sized
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,69 +11,75 @@ from streamlr.decode.flatten import Tabulator, check_names, flatten
 from streamlr.errors import BadRecord, Reason
 from streamlr.features.schema import LENGTH, Schema
 from streamlr.features.selection import Selection
+from streamlr.features.values import EXACT_INTEGERS
 
 WIDTH = "features" + LENGTH
 
 
+def frame_columns(data: Any) -> dict[str, Any] | None:
+    """None unless this is a frame."""
+    names = getattr(data, "column_names", getattr(data, "columns", None))
+    return None if names is None else {str(name): data[name] for name in names}
+
+
+def is_record(data: Any) -> bool:
+    """A dict, or one row of a pandas frame."""
+    return hasattr(data, "keys") and all(isinstance(key, str) for key in list(data.keys())[:1])
+
+
 def as_array(data: Any, width: int | None) -> NDArray[Any] | None:
     """None for data with names. A flat list is one row if rows have several values."""
-    if not isinstance(data, np.ndarray):
-        if hasattr(data, "toarray"):  # scipy's sparse matrices
-            data = data.toarray()
-        elif hasattr(data, "columns") or _is_records(data):
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(np.float64), np.nan)
+    elif hasattr(data, "toarray"):  # scipy's sparse matrices
+        data = data.toarray()
+    elif not isinstance(data, np.ndarray):
+        has_dicts = isinstance(data, list | tuple) and any(isinstance(r, Mapping) for r in data)
+        if hasattr(data, "columns") or has_dicts or isinstance(data, Mapping) or is_record(data):
             return None
-        else:
-            data = _from_lists(data)
+        data = _from_lists(data)
     if data.ndim == 1:
         data = data.reshape((1, -1) if len(data) and (width or 1) > 1 else (-1, width or 1))
     if data.ndim != 2:
         raise BadRecord(Reason.NOT_A_RECORD, f"expected rows by features, not shape {data.shape}")
-    result: NDArray[Any] = data
-    return result
+    return np.asarray(data)
 
 
 def array_names(schema: Schema) -> tuple[str, ...] | None:
     """What the columns of a bare array stand for, once that is known."""
     if WIDTH in schema.columns:
-        return numbered(int(schema.columns[WIDTH].role))
-    names = tuple(schema.inputs)
-    if names and all(re.fullmatch(r"x\d", name) for name in names) and "x0" in names:
-        return tuple(sorted(names))
-    return names or None
-
-
-@lru_cache(8)
-def numbered(width: int) -> tuple[str, ...]:
-    return tuple(f"x{place}" for place in range(width))
+        return _numbered(int(schema.columns[WIDTH].role))
+    return schema.frame_order or tuple(schema.inputs) or None
 
 
 def array_table(array: NDArray[Any], names: Sequence[str] | None) -> Table:
     rows, width = array.shape
     columns: dict[str, Column] = {}
     if names is None:
-        names = numbered(width)
+        names = _numbered(width)
         columns[WIDTH] = np.full(rows, float(width))
     elif width != len(names):
         listed = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
-        raise BadRecord(
-            Reason.ARRAY_LENGTH, f"expected {len(names)} columns ({listed}), not {width}"
-        )
+        detail = f"expected {len(names)} columns ({listed}), not {width}"
+        raise BadRecord(Reason.ARRAY_LENGTH, detail)
     check_names(dict.fromkeys(names))
     columns.update(zip(names, map(_column, array.T), strict=True))
     return Table(columns, np.arange(rows))
 
 
 def named_tables(data: Any, selection: Selection) -> list[Table]:
-    if hasattr(data, "columns"):
-        columns = {str(name): _column(data[name]) for name in data.columns}
+    if (columns := frame_columns(data)) is not None:
         check_names(columns)
-        return [Table(columns, np.arange(len(data)))]
+        return [Table({name: _column(c) for name, c in columns.items()}, np.arange(len(data)))]
     rows = Tabulator()
-    for origin, record in enumerate([data] if isinstance(data, Mapping) else data):
-        fields = record if isinstance(record, Mapping) else {"features": record}
-        flat = flatten(fields, selection)
+    for origin, record in enumerate([data] if hasattr(data, "keys") else data):
+        flat = flatten(dict(record) if hasattr(record, "keys") else {"features": record}, selection)
         rows.add(origin, {str(name): value for name, value in flat.items()})
     return rows.tables()
+
+
+def _numbered(width: int) -> tuple[str, ...]:
+    return tuple(f"x{place}" for place in range(width))
 
 
 def _from_lists(data: Any) -> NDArray[Any]:
@@ -89,21 +93,20 @@ def _from_lists(data: Any) -> NDArray[Any]:
     return array.astype(np.float64) if kinds == {float} else array
 
 
-def _is_records(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        return any(isinstance(row, dict) for row in data)
-    return isinstance(data, Mapping)
-
-
 def _column(values: Any) -> Column:
     array = np.asarray(values)
     if array.ndim != 1:
         raise ValueError("two columns have the same name, or one holds arrays")
-    if array.dtype.kind in "biuf":
-        return array.astype(np.float64, copy=False)
+    if array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
     if array.dtype.kind == "M":  # as text, so that --timezone applies to times without a zone
-        zone = "Z" if getattr(values.dtype, "time_zone", None) else ""
+        kind = getattr(values, "type", None) or values.dtype
+        zone = "Z" if getattr(kind, "time_zone", None) or getattr(kind, "tz", None) else ""
         return [text if text == "NaT" else text + zone for text in np.datetime_as_string(array)]
+    if array.dtype.kind in "biuf":
+        numbers = array.astype(np.float64, copy=False)
+        if array.dtype.kind in "bf" or np.abs(numbers).max(initial=0) < EXACT_INTEGERS:
+            return numbers
     if not {dict, list}.isdisjoint(map(type, array)):
         raise BadRecord(Reason.BAD_FEATURE, "a cell of an array or frame holds a list or a dict")
     return list(array.tolist())

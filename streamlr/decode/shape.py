@@ -12,8 +12,8 @@ import numpy as np
 
 from streamlr.batch import Column, Scalar
 from streamlr.features.selection import fold
+from streamlr.features.values import EXACT_INTEGERS
 
-EXACT_INTEGERS = 2**53
 _UNFIT_NAME = re.compile(r'["\\\x00-\x1f]')  # msgspec refuses these in a field's name
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from itertools import accumulate, islice
 from zoneinfo import ZoneInfo
@@ -10,9 +10,16 @@ from zoneinfo import ZoneInfo
 from streamlr.batch import Mask, Scalar
 from streamlr.errors import SettingsError
 from streamlr.features.cells import Cells
-from streamlr.features.schema import CATEGORY, LENGTH, NUMBER, VOTES_TO_SETTLE, Profile, Schema
+from streamlr.features.schema import (
+    CATEGORY,
+    LENGTH,
+    NUMBER,
+    VOTES_TO_SETTLE_AS_TEXT,
+    Profile,
+    Schema,
+)
 from streamlr.features.selection import Selection, fold
-from streamlr.features.values import Times, role_of
+from streamlr.features.values import Times, is_base64_decimal, role_of
 
 MAX_COLUMNS = 4096
 # A name that few records have had may be junk. Some get in on trust, and the others wait.
@@ -37,12 +44,16 @@ class Catalog:
         self.times = Times(_zone(schema.rules.timezone), schema.rules.date_format)
         self.columns = dict(schema.columns)
         self.records = schema.records
+        self.frame_order = schema.frame_order
         self._named = [*self.selection.labels, *self.selection.term_inputs]
         self._waiting: Counter[str] = Counter()
         self._index_spellings()
 
     def schema(self) -> Schema:
-        return Schema(self.rules, dict(self.columns), self.records)
+        return Schema(self.rules, dict(self.columns), self.records, self.frame_order)
+
+    def knows(self, name: str) -> bool:
+        return name in self.columns or name in self._named
 
     def is_number(self, written: str) -> bool:
         """Whether a reader may parse this column as numbers, with no loss."""
@@ -56,7 +67,7 @@ class Catalog:
         names: dict[str, str] = {}
         for spelling in written:
             name = spelling
-            if spelling not in self.columns and spelling not in self._named:
+            if not self.knows(spelling):
                 key = fold(spelling)
                 usual = self._spellings.get(key) or new_spellings.setdefault(key, spelling.strip())
                 if usual not in written and usual not in names:
@@ -70,7 +81,7 @@ class Catalog:
         if not profile.seen:
             for parent in accumulate(name.removesuffix(LENGTH).split("."), "{}.{}".format):
                 usual = self.columns.get(parent)
-                if usual and parent != name and usual.votes_wanted <= profile.votes_wanted:
+                if usual and parent != name and usual.votes_cast >= profile.votes_cast:
                     return parent
         return None
 
@@ -83,9 +94,7 @@ class Catalog:
         for name, cells in columns.items():
             profile = self.columns.get(name, Profile({}) if name in admitted else None)
             if profile and profile.votes_wanted:
-                values = islice(cells.present(usable), profile.votes_wanted)
-                votes = Counter(profile.votes) + self._votes(name, values)
-                self.columns[name] = Profile(dict(votes), profile.seen, profile.last_seen)
+                self.columns[name] = self._vote(name, profile, cells.present(usable))
         if admitted:
             self._index_spellings()
 
@@ -95,7 +104,7 @@ class Catalog:
         known = len(self.columns)
         for name, theirs in usage.columns.items():
             ours = self.columns.get(name, Profile({}))
-            votes = theirs.votes if theirs.votes_wanted < ours.votes_wanted else ours.votes
+            votes = theirs.votes if theirs.votes_cast > ours.votes_cast else ours.votes
             self.columns[name] = Profile(votes, ours.seen + theirs.seen, self.records)
         retired = []
         if len(self.columns) > MAX_COLUMNS:
@@ -124,12 +133,18 @@ class Catalog:
         proven = sum(self._waiting[name] >= proof for name in sighted)
         return sighted[: proven + max(0, MAX_UNPROVEN - unproven)]
 
-    def _votes(self, name: str, values: Iterable[Scalar]) -> Counter[str]:
-        if name.endswith(LENGTH):
-            return Counter(str(value).removesuffix(".0") for value in values)
-        if self.selection.is_categorical(name):
-            return Counter({CATEGORY: VOTES_TO_SETTLE})
-        return Counter(role_of(value, self.times) for value in values)
+    def _vote(self, name: str, profile: Profile, values: Iterable[Scalar]) -> Profile:
+        if self.selection.is_categorical(name) and not name.endswith(LENGTH):
+            return replace(profile, votes={CATEGORY: VOTES_TO_SETTLE_AS_TEXT})
+        profile = replace(profile, votes=dict(profile.votes))
+        for value in values:
+            role = _length(value) if name.endswith(LENGTH) else role_of(value, self.times)
+            # Double, since as many base64 decimals again pass for words.
+            weight = 2 if is_base64_decimal(str(value)) else 1
+            profile.votes[role] = profile.votes.get(role, 0) + weight
+            if not profile.votes_wanted:
+                break
+        return profile
 
     def _worth(self, name: str) -> tuple[float, str]:
         profile = self.columns[name]
@@ -138,6 +153,12 @@ class Catalog:
     def _index_spellings(self) -> None:
         # Reversed, so that the first of two spellings wins.
         self._spellings = {fold(name): name for name in reversed([*self._named, *self.columns])}
+
+
+def _length(value: Scalar) -> str:
+    """A record's own field may have a name like ours, and hold anything."""
+    is_length = isinstance(value, int | float) and 0 <= value <= MAX_COLUMNS
+    return str(int(value or 0) if is_length else 0)
 
 
 def _zone(name: str) -> tzinfo:

@@ -25,7 +25,7 @@ class Cells:
             self._stray_rows += rows.tolist()
             self._strays += values.tolist() if isinstance(values, np.ndarray) else values
 
-    def numbers(self, out: Floats, times: Times) -> None:
+    def numbers(self, out: Floats, times: Times | None) -> None:
         parts = self._all_parts()
         if len(parts) == 1 and len(parts[0][0]) == len(out) and not self._strays:
             out[:] = _numbers(parts[0][1], times)
@@ -70,7 +70,7 @@ class Cells:
         return [*self._parts, (np.array(self._stray_rows), self._strays)]
 
 
-def _numbers(values: Column, times: Times) -> Floats:
+def _numbers(values: Column, times: Times | None) -> Floats:
     try:
         return np.asarray(values, np.float64)
     except (ValueError, TypeError, OverflowError):

@@ -1,6 +1,7 @@
 """Tables to batches. Trainer and predictor go through the same steps, so they cannot disagree."""
 
-from collections.abc import Iterator, Sequence
+import difflib
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,6 +14,8 @@ from streamlr.features.schema import CATEGORY, LENGTH, Profile, Schema
 from streamlr.features.sheet import Sheet, interleave
 from streamlr.features.terms import Term
 from streamlr.features.values import MAX_MAGNITUDE
+
+USUAL_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Encoder:
     def __init__(self, schema: Schema) -> None:
         self.catalog = Catalog(schema)
         self._rules = schema.rules
-        self._required = schema.required
+        self._required, self._usual = schema.required, schema.had_by(USUAL_SHARE)
 
     def for_learning(self, tables: Sequence[Table], weight_column: str | None = None) -> Encoded:
         sheet = Sheet(tables, self.catalog)
@@ -52,9 +55,23 @@ class Encoder:
         return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects, usage)
 
     def for_predicting(self, tables: Sequence[Table]) -> Encoded:
-        sheet = Sheet(tables, self.catalog, self._required)
+        sheet = Sheet(tables, self.catalog)
+        for rows, names in sheet.layouts:
+            if complaint := self._lack(set(names)):
+                sheet.reject(rows, Reason.MISSING_FEATURE, complaint)
         batch, _ = self._features(sheet, np.full(sheet.size, np.nan), None)
         return Encoded(batch, sheet.origins[sheet.usable], sheet.rejects)
+
+    def _lack(self, names: Collection[str]) -> str | None:
+        """A few gaps in training make an input optional, but must not let a misspelling pass."""
+        if absent := [repr(name) for name in self._required if name not in names]:
+            return f"{', '.join(absent[:10])} must be given: every training record had it"
+        if absent := [name for name in self._usual if name not in names]:
+            unknown = [name for name in names if not self.catalog.knows(name)][:50]
+            for name in absent[:50]:
+                for near in difflib.get_close_matches(name, unknown, 1, cutoff=0.5):
+                    return f"{name!r} is absent, and {near!r} is unknown (null marks a gap)"
+        return None
 
     def _targets(self, sheet: Sheet) -> Floats:
         name = self._rules.target

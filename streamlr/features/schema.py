@@ -7,6 +7,7 @@ NUMBER, TIME, CATEGORY = "number", "time", "category"
 LENGTH = "#length"
 
 VOTES_TO_SETTLE = 100
+VOTES_TO_SETTLE_AS_TEXT = 2000  # numbers often follow a long run of placeholders
 LEAD_TO_OVERTURN = 3
 
 
@@ -40,8 +41,13 @@ class Profile:
         return leader if self.votes[leader] >= self.votes[first] + LEAD_TO_OVERTURN else first
 
     @property
+    def votes_cast(self) -> int:
+        return sum(self.votes.values())
+
+    @property
     def votes_wanted(self) -> int:
-        return VOTES_TO_SETTLE - sum(self.votes.values())
+        is_text = self.votes and self.role == CATEGORY
+        return max(0, (VOTES_TO_SETTLE_AS_TEXT if is_text else VOTES_TO_SETTLE) - self.votes_cast)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Schema:
     rules: Rules = field(default_factory=Rules)
     columns: dict[str, Profile] = field(default_factory=dict)
     records: int = 0
+    frame_order: tuple[str, ...] = ()  # the columns of the frame that the library was first given
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -59,7 +66,10 @@ class Schema:
             if profile.seen and not name.endswith(LENGTH)
         }
 
+    def had_by(self, share: float) -> list[str]:
+        """The inputs that at least this share of the learned records had."""
+        return [name for name in self.inputs if self.columns[name].seen >= share * self.records]
+
     @property
     def required(self) -> list[str]:
-        """The inputs that every learned record had."""
-        return [name for name in self.inputs if self.columns[name].seen == self.records]
+        return self.had_by(1.0)

@@ -18,6 +18,7 @@ def fold(name: str) -> str:
 
 class Selection:
     def __init__(self, rules: Rules) -> None:
+        self._rules = rules
         self.terms = [Term(text) for text in rules.terms]
         self.labels = [rules.target, *filter(None, [rules.sample_weight])]
         self.term_inputs = [name for term in self.terms for name in term.inputs]
@@ -32,6 +33,10 @@ class Selection:
         self._named = {prefix for name in named for prefix in _prefixes(name)}
         self._unmatched = {fold(name): name for name in (*named[len(self.labels) :], *rules.ignore)}
         self.is_feature = lru_cache(_CACHED_NAMES)(self._is_feature)
+
+    def __reduce__(self) -> tuple[type, tuple[Rules]]:
+        """scikit-learn copies fitted estimators, and the terms' functions cannot be copied."""
+        return Selection, (self._rules,)
 
     def is_input(self, name: str) -> bool:
         return self.is_feature(name) or name in self.term_inputs or name.endswith(LENGTH)

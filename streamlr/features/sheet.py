@@ -2,38 +2,38 @@
 
 import reprlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from streamlr.batch import Category, Floats, Ints, Mask, Table
 from streamlr.errors import Reason, Reject
-from streamlr.features.catalog import Catalog
+from streamlr.features.catalog import MAX_COLUMNS, Catalog
 from streamlr.features.cells import Cells
-from streamlr.features.schema import CATEGORY
+from streamlr.features.schema import CATEGORY, TIME
 from streamlr.features.values import MAX_MAGNITUDE, is_base64_decimal, is_numeral
+
+MAX_NAMES = 2 * MAX_COLUMNS  # past this, a batch's further new names are not even gathered
 
 
 class Sheet:
-    def __init__(
-        self, tables: Sequence[Table], catalog: Catalog, required: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, tables: Sequence[Table], catalog: Catalog) -> None:
         self.origins, places = interleave(tables)
         self.size = len(self.origins)
         self.zone = catalog.times.zone
         self.usable: Mask = np.ones(self.size, np.bool_)
         self.rejects: list[Reject] = []
         self.columns: dict[str, Cells] = defaultdict(Cells)
+        self.layouts: list[tuple[Ints, Collection[str]]] = []  # rows, and the names that they have
         self._catalog = catalog
         new_spellings: dict[str, str] = {}
         for table, rows in zip(tables, places, strict=True):
-            names = catalog.resolve(table.columns, new_spellings)
+            is_flooded = len(self.columns) > MAX_NAMES
+            names = catalog.resolve(table.columns, {} if is_flooded else new_spellings)
             for name, spelling in names.items():
-                self.columns[name].add(rows, table.columns[spelling])
-            if absent := [name for name in required if name not in names]:
-                listed = ", ".join(map(repr, absent[:10]))
-                detail = f"{listed} must be given: every training record had it (null will do)"
-                self.reject(rows, Reason.MISSING_FEATURE, detail)
+                if not is_flooded or name in self.columns or catalog.knows(name):
+                    self.columns[name].add(rows, table.columns[spelling])
+            self.layouts.append((rows, tuple(names)))
 
     def reject(self, rows: Ints, reason: Reason, detail: str | Callable[[int], str]) -> None:
         for row in rows[self.usable[rows]].tolist():
@@ -52,7 +52,11 @@ class Sheet:
         """Some columns as numbers. A row with one that is unreadable or too large is rejected."""
         x = np.empty((self.size, len(names)), order="F")
         for place, name in enumerate(names):
-            self.columns.get(name, Cells()).numbers(x[:, place], self._catalog.times)
+            if name in self.columns:
+                times = self._catalog.times if self._role(name) == TIME else None
+                self.columns[name].numbers(x[:, place], times)
+            else:
+                x[:, place] = np.nan
         if x.size and not (x.min() >= -MAX_MAGNITUDE and x.max() <= MAX_MAGNITUDE):
             wild = np.abs(x) > MAX_MAGNITUDE
             for place in np.flatnonzero(wild.any(axis=0)).tolist():
@@ -66,8 +70,11 @@ class Sheet:
         return Category(name, *self.columns.get(name, Cells()).levels(self.size))
 
     def feature(self, name: str) -> Floats | Category:
+        return self.category(name) if self._role(name) == CATEGORY else self.numbers(name)
+
+    def _role(self, name: str) -> str | None:
         profile = self._catalog.columns.get(name)
-        return self.category(name) if profile and profile.role == CATEGORY else self.numbers(name)
+        return profile.role if profile else None
 
     def _reject_numbers(self, rows: Ints, name: str, reason: Reason) -> None:
         def detail(row: int) -> str:

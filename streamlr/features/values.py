@@ -9,10 +9,12 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 
 from streamlr.batch import Scalar
+from streamlr.errors import SettingsError
 from streamlr.features.schema import CATEGORY, NUMBER, TIME
 
 MAX_MAGNITUDE = 1e100
 MAX_LEVEL_LENGTH = 100
+EXACT_INTEGERS = 2**53  # larger ones are ids, and two of them must not round to one level
 UNREADABLE = math.inf  # so that one test of magnitude finds every bad number
 
 _NO_LEVEL = frozenset({"", "null", "nan", "nat", "n/a", "#n/a", "<na>", "\\n"})
@@ -21,7 +23,7 @@ _NO_NUMBER = _NO_LEVEL | {"na", "none", "?", "-", "--", "."}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _PADDED_BASE64 = re.compile(r"([A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
-_BARE_BASE64 = re.compile(r"[A-Za-z0-9+/]{4}")
+_BARE_BASE64 = re.compile(r"(?=[A-H]|.*[0-9+/])[A-Za-z0-9+/]{4}")
 _WORD_OR_CODE = re.compile(r"[A-Z0-9/+]+|[a-z0-9/+]+|[a-z]?[A-Z][a-z]{2,}[A-Z0-9+]?")
 
 
@@ -31,6 +33,13 @@ class Times:
 
     zone: tzinfo = UTC  # of those that name none
     date_format: str | None = None  # beside ISO 8601
+
+    def __post_init__(self) -> None:
+        try:
+            if form := self.date_format:
+                datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(form), form)
+        except (ValueError, re.error) as error:
+            raise SettingsError(f"--date-format: {error}") from None
 
     def read(self, text: str) -> datetime | None:
         try:
@@ -49,8 +58,8 @@ class Times:
         return datetime.strptime(text, self.date_format)
 
 
-def number_of(value: Scalar, times: Times) -> float:
-    """NaN if missing. A time becomes seconds since 1970."""
+def number_of(value: Scalar, times: Times | None) -> float:
+    """NaN if missing. With `times`, a time becomes seconds since 1970."""
     if value is None:
         return math.nan
     try:
@@ -59,7 +68,7 @@ def number_of(value: Scalar, times: Times) -> float:
         text = str(value).strip()
     if text.lower() in _NO_NUMBER:
         return math.nan
-    if moment := times.read(text):
+    if times and (moment := times.read(text)):
         return moment.timestamp()
     return _BOOLEANS.get(text.lower(), UNREADABLE)
 

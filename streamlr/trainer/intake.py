@@ -35,6 +35,7 @@ class Intake:
         self._dead_letters = dead_letters
         self._topic = topic
         self._letters: deque[tuple[Message, Reject]] = deque()
+        self._summarised = training.records_learned
         self._has_learned = training.records_learned > 0
         self._early_rejects: Counter[Reason] = Counter()
         self._examples: dict[Reason, str] = {}
@@ -43,9 +44,12 @@ class Intake:
         """Each is made once the one before has been taken, so that it sees the newest weights."""
         for encoded in self.encode(delivery):
             yield Update.counting(encoded)
-            batch = encoded.batch
-            for start in range(0, len(batch), self._batch_size):
-                yield self.training.summarise(batch.take(slice(start, start + self._batch_size)))
+            start = 0
+            while start < len(encoded.batch):
+                batch = encoded.batch.take(slice(start, start + self._next_batch_size()))
+                start += len(batch)
+                self._summarised += len(batch)
+                yield self.training.summarise(batch)
 
     def encode(self, delivery: Delivery) -> Iterator[Encoded]:
         """`Unavailable` comes before the first block or not at all: the call can be repeated."""
@@ -76,6 +80,12 @@ class Intake:
         self._journal.check_names(self.training.encoder.catalog)
         if not self._has_learned and self._early_rejects:
             raise self._nothing_learned()
+
+    def _next_batch_size(self) -> int:
+        """A new model's batches start small, or an empty model would be scored on thousands."""
+        if self.training.options.optimizer == "sgd":  # whose batches are the user's to tune
+            return self._batch_size
+        return min(self._batch_size, max(1, self._summarised))
 
     def _account_for(self, delivery: Delivery, rejects: list[Reject]) -> None:
         self._journal.rejects(delivery, rejects)

@@ -4,11 +4,13 @@ import logging
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from streamlr.batch import Category
+import numpy as np
+
+from streamlr.batch import Batch, Category
 from streamlr.errors import Reject
-from streamlr.features.catalog import MAX_COLUMNS, Catalog
+from streamlr.features.catalog import MAX_COLUMNS, SIGHTINGS_TO_PROVE, Catalog
 from streamlr.features.encoder import Encoded
 from streamlr.features.schema import LENGTH, VOTES_TO_SETTLE
 from streamlr.source import Delivery
@@ -51,13 +53,14 @@ class Journal:
             self._roles.update(news)
             roles = listing([f"{name!r} ({role})" for name, role in news.items()])
             log.info("Predicting %r from %s", catalog.rules.target, roles)
+            _warn_of_flags(encoded.batch, news)
             _warn_of_dates([c for c in encoded.batch.categories if c.name in news], catalog)
         if catalog.records >= VOTES_TO_SETTLE:
             self.check_names(catalog)
 
     def check_names(self, catalog: Catalog) -> None:
         """A misspelt name in a rule would otherwise pass for a column that has yet to come."""
-        if not self._checked_names and self._roles:
+        if not self._checked_names and catalog.records:
             self._checked_names = True
             for name in catalog.selection.unmatched(catalog.columns):
                 log.warning("The settings name the column %r, which no record has had", name)
@@ -72,6 +75,18 @@ class Journal:
         if time.monotonic() > self._period_ends:
             self.close()
             self._period_ends = time.monotonic() + PERIOD_SECONDS
+
+
+def _warn_of_flags(batch: Batch, new: Collection[str]) -> None:
+    for name, column in zip(batch.names, batch.x.T, strict=True):
+        given = column[~np.isnan(column)] if name in new else column[:0]
+        if SIGHTINGS_TO_PROVE <= len(given) < len(column) and given.min() == given.max():
+            log.warning(
+                "%r is either %g or missing, and a missing number counts as the mean. "
+                "If its presence is what matters, name it in --categorical",
+                name,
+                given[0],
+            )
 
 
 def _warn_of_dates(categories: Sequence[Category], catalog: Catalog) -> None:

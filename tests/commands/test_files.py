@@ -30,6 +30,7 @@ def test_csv_to_checkpoint_to_predictions(tmp_path):
     assert "'leak'" not in log
     report = inspect(tmp_path / "store")
     assert (report["records_learned"], report["records_rejected"]) == (500, 0)
+    assert report["rmse"] < report["baseline_rmse"] / 10
     assert report["weights"]["km"] == pytest.approx(3, abs=0.01)
     assert list(report["inputs"]) == ["km", "zone"]
     assert "km    number    required" in streamlr("inspect", tmp_path / "store").stdout

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -157,3 +158,38 @@ def test_the_library_loads_none_of_the_service():
     heavy = {"kafka", "confluent_kafka", "prometheus_client", "pydantic", "pyarrow", "sklearn"}
     assert "numpy" in loaded
     assert not heavy & set(loaded)
+
+
+def test_a_frame_fixes_the_order_of_coefficients_and_of_bare_arrays():
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame(rng.normal(size=(200, 4)), columns=["x2", "x0", "empty", "x1"])
+    y = (frame["x2"] + 2 * frame["x0"] + 3 * frame["x1"]).to_numpy()
+    frame["empty"] = frame.loc[:2, "x2"] = np.nan
+    model = streamed(frame, y, 1, optimizer="exact")
+    assert model.coef_ == pytest.approx([1, 2, 0, 3], abs=0.05)
+    assert model.predict(frame.to_numpy()) == pytest.approx(model.predict(frame))
+    assert model.predict_one(frame.iloc[9][::-1]) == pytest.approx(model.predict(frame)[9])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical([10, 30, 20] * 50),
+        pd.Series([2**60 + 1, 2**60 + 2, 2**60 + 3] * 50).astype("category"),
+        pd.to_timedelta([1, 5, 2] * 50, unit="s"),
+    ],
+)
+def test_the_types_of_a_frame_keep_their_meaning(column):
+    frame = pd.DataFrame({"z": column})
+    model = LinearRegression("exact").fit(frame, [1, 5, 2] * 50)
+    assert model.predict(frame[:3]) == pytest.approx([1, 5, 2])
+
+
+def test_a_misspelt_name_in_a_parameter_warns():
+    with pytest.warns(UserWarning, match="'laek'"):
+        LinearRegression(ignore=["laek"]).fit([{"leak": 1}], [1])
+
+
+def test_a_fitted_model_can_be_copied():
+    model = LinearRegression(terms=["x0^2"]).fit(BASE_X, BASE_Y)
+    assert deepcopy(model).predict([5]) == model.predict([5])

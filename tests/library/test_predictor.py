@@ -95,3 +95,10 @@ def test_threads_see_whole_models_while_it_follows(tmp_path):
         done.set()
         assert predictor.predict_one([1]) == pytest.approx(6)
     assert seen == {(1, 2), (2, 4), (3, 6)}
+
+
+def test_one_gap_in_training_does_not_let_a_misspelling_pass():
+    model = LinearRegression().fit([*ROWS, {"stops": 0, "zone": "a"}], [*Y, 15])
+    assert model.predict_one({"stops": 0, "zone": "a", "id": 7}) == pytest.approx(15, abs=0.5)
+    with pytest.raises(BadRecord, match="'km' is absent, and 'kmm' is unknown"):
+        model.predict_one({"stops": 0, "zone": "a", "kmm": 7})

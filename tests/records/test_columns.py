@@ -118,7 +118,9 @@ def test_base64_decimals_without_a_scale_are_refused_not_made_categories(cents):
     assert len(read_column(texts, categorical=("c",))[0]) == len(texts)
 
 
-@pytest.mark.parametrize("word", ["East", "cash", "AAPL", "A320", "iPad", "km/h", "aZ3kP9qX", "a="])
+@pytest.mark.parametrize(
+    "word", ["East", "cash", "AAPL", "A320", "iPad", "WiFi", "mmHg", "km/h", "aZ3kP9qX", "a="]
+)
 def test_words_that_are_also_base64_are_categories(word):
     assert read_column([word])[0] == [word]
 
@@ -130,3 +132,25 @@ def test_other_dates_are_times_once_their_format_is_given():
 
 def test_text_is_one_level_however_its_accents_are_stored():
     assert read_column(["Café Nord", "Cafe\u0301\u00a0Nord"])[0] == ["Café Nord"] * 2
+
+
+@pytest.mark.parametrize("value", ["abc", 1.5, True, -1, 1e300, 10**400], ids=type)
+def test_a_field_named_like_our_own_is_learned_or_rejected(value):
+    reader = Reader()
+    rows = reader.read(*[{"features#length": value, "target": 1}] * 3)
+    assert len(rows) + len(reader.rejects) == 3
+
+
+def test_numbers_after_a_long_run_of_placeholders_are_numbers():
+    assert read_column(["pending"] * 150 + [2.5] * 300)[0] == [2.5] * 300
+
+
+def test_a_date_among_numbers_is_rejected():
+    assert read_column([1, 2, "2026-01-01"])[1].reasons == {"bad_feature": 1}
+
+
+def test_a_flood_of_names_leaves_the_real_columns_whole():
+    junk = [{f"j{i}_{k}": k for k in range(300)} for i in range(100)]
+    reader = Reader()
+    rows = reader.read(*({"a": i, "target": i} | fields for i, fields in enumerate(junk)))
+    assert [(row["a"], row["y"]) for row in rows] == [(i, i) for i in range(100)]
