@@ -82,7 +82,10 @@ class Member:
     def committed(self, partitions: Iterable[int], stamp: str) -> dict[int, int]:
         """The group's offsets that carry this stamp. One that was reset by hand has none."""
         asked = [TopicPartition(self._topic, partition) for partition in partitions]
-        with self._translated():
+        with self._translated(
+            "Cannot read the group's offsets, which an open transaction can hold"
+        ):
+            self._ready_producer()  # offsets in an open transaction cannot be read
             found = self._consumer.committed(asked, REQUEST_SECONDS) if asked else []
             for error in filter(None, (answer.error for answer in found)):
                 raise KafkaException(error)
@@ -108,14 +111,18 @@ class Member:
         with suppress(KafkaException):
             self._consumer.close()
 
+    def _ready_producer(self) -> ck.Producer:
+        """A new one has Kafka settle whatever transaction the last one left open."""
+        if self._producer is None:
+            producer = ck.Producer(self._producer_config)
+            producer.init_transactions(max(REQUEST_SECONDS, self._options.session_timeout))
+            self._producer = producer
+        return self._producer
+
     def _transact(
         self, reports: Sequence[bytes], letters: Sequence[Letter], offsets: list[TopicPartition]
     ) -> None:
-        seconds = self._options.session_timeout
-        if self._producer is None:
-            self._producer = ck.Producer(self._producer_config)
-            self._producer.init_transactions(seconds)
-        producer = self._producer
+        producer, seconds = self._ready_producer(), self._options.session_timeout
         producer.begin_transaction()
         for letter in letters:
             value, key, headers = letter.form()
@@ -166,7 +173,7 @@ class Member:
         self._reassigned = True
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated(self, failure: str = "Kafka did not complete a request") -> Iterator[None]:
         try:
             yield
         except KafkaException as exception:
@@ -175,7 +182,7 @@ class Member:
                 raise SourceError(
                     f"Kafka refuses this worker in the group {self._options.group!r}: {error.str()}"
                 ) from None
-            raise Unavailable(f"Kafka did not complete a worker's request: {error.str()}") from None
+            raise Unavailable(f"{failure}: {error.str()}") from None
 
 
 def give_up_after(seconds: float, call: Callable[[], object]) -> None:

@@ -68,9 +68,9 @@ class Campaign:
             self.close = stack.pop_all().close
 
     def deck(self):
-        """Every fault that can strike every system, once."""
+        """Each system's own faults twice, and once those that strike all, which take long."""
         cards = [(fault, system) for system in self.systems for fault in faults.faults_for(system)]
-        cards += [(fault, None) for fault in faults.faults_for_all(self)]
+        cards = 2 * cards + [(fault, None) for fault in faults.faults_for_all(self)]
         self.random.shuffle(cards)
         return cards
 

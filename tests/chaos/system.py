@@ -1,6 +1,7 @@
 """One deployment under test: a trainer, any workers, a prediction server, and their checks."""
 
 import json
+import math
 import random
 import signal
 import threading
@@ -63,13 +64,17 @@ class System:
             return self.store.newest()
 
     def wait_until_recovered(self):
-        deadline = time.monotonic() + RECOVERY_SECONDS
+        """It may be slow on a busy machine, but must keep gaining on what it owes."""
+        least, deadline = math.inf, math.inf
         while True:
             assert not self.broken, f"{self.name}: {self.broken[0]}"
             self._check_stops()
             offsets = self._offsets(self.newest())
-            if offsets and all(offsets.get(p, 0) >= end for p, end in self.owed.items()):
+            short = sum(max(0, end - offsets.get(p, 0)) for p, end in self.owed.items())
+            if offsets and not short:
                 return
+            if short < least:
+                least, deadline = short, time.monotonic() + RECOVERY_SECONDS
             if time.monotonic() > deadline:
                 for service in (self.trainer, *self.workers):
                     service.send(signal.SIGABRT)  # which writes each thread's stack to the log
