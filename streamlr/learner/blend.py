@@ -15,7 +15,9 @@ HOLDS = 4.0 ** np.arange(11)  # from one record to a million
 LONGEST_HOLD = 0.25  # as a share of the records so far, so that every lane has been renewed
 MEMORY_HOLDS = 16.0  # the half-life of evidence is this many holds,
 MEMORY_RECORDS = 512.0  # or this many records if that is more
-SURPRISE = 6.0  # one batch's errors count for at most this many times the usual
+SURPRISE = 6.0  # one batch's errors count for at most this many times the usual,
+EARLY_SURPRISE = 1.5  # or this many in a long hold, where one early mishap would be all evidence
+EARLY = 8192  # records
 TAIL_ROWS = 64  # in smaller batches an error that all candidates make is a long tail, and counts
 RESOLUTION = 1e-7  # squared errors below this share of the target's variance are all alike
 WORTHWHILE = 1e-4  # a smaller relative gain leaves the first candidate alone
@@ -51,8 +53,11 @@ class Evidence:
         usual = self.products[:, 0, 0] if self.records[0] else variance
         if rows < TAIL_ROWS:
             usual = np.maximum(usual, np.minimum(_least(products), usual * (TAIL_ROWS / rows)))
+        surprise: float | Floats = SURPRISE
+        if rows_so_far < EARLY:
+            surprise = np.where(self.hold > max(rows, TAIL_ROWS), EARLY_SURPRISE, SURPRISE)
         # On noise-free data the usual error is nil, and a change must still outweigh the floor.
-        limit = SURPRISE * usual + self.floor * RESOLUTION**-0.5
+        limit = surprise * usual + self.floor * RESOLUTION**-0.5
         products *= (limit / np.maximum(products[:, 0, 0], limit))[:, None, None]
         kept = 0.5 ** (rows / np.maximum(MEMORY_HOLDS * self.hold, MEMORY_RECORDS))
         self.records = self.records * kept + rows

@@ -8,6 +8,8 @@ import numpy as np
 from streamlr.batch import Batch, Floats
 from streamlr.learner import wide
 from streamlr.learner.bounds import LARGEST_ERROR, LARGEST_WEIGHT, bounded
+from streamlr.learner.chance import pruned
+from streamlr.learner.change import recent_errors
 from streamlr.learner.columns import LEVEL, NUMBER, TABLE, locate, names_of, of_kind, pick
 from streamlr.learner.state import LearnerState
 from streamlr.model import Model
@@ -27,20 +29,29 @@ class Forecast:
 
 def blend(state: LearnerState, horizon: float) -> Forecast:
     lines, moments, evidence = state.lines, state.moments, state.evidence
-    squared_error = None
-    if evidence is not None and evidence.records[0]:
-        # A sorted file looks like endless drift, but says nothing about what comes after it.
-        fewer, more = sorted((state.rises, state.falls))
-        is_sorted = horizon == np.inf and fewer * SORTED < more
-        # Negative shares could undo an L2 penalty.
-        settled, convex = is_sorted or len(lines.bias) == 1, state.options.l2 > 0
-        shares, squared_error = evidence.weigh(horizon, settled, convex)
-    else:
+    # A sorted file looks like endless drift, but says nothing about what comes after it.
+    fewer, more = sorted((state.rises, state.falls))
+    is_sorted = horizon == np.inf and fewer * SORTED < more
+    memory = state.change.memory(horizon, state.records)
+    error = None
+    if evidence is None or not evidence.records[0]:
         shares = np.eye(len(lines.bias))[0]
         rows, width = float(moments.rows[0]), len(moments.keys)
         if rows > width:
-            squared_error = abs(lines.error_products(moments)[0, 0]) * rows / (rows - width)
-    rmse = None if squared_error is None else min(LARGEST_ERROR, float(squared_error) ** 0.5)
+            error = abs(lines.error_products(moments)[0, 0]) * rows / (rows - width)
+    elif memory is not None and not is_sorted:
+        shares = np.eye(len(lines.bias))[memory]
+        error = abs(recent_errors(moments, lines)[memory, memory])
+    else:
+        # Negative shares could undo an L2 penalty.
+        settled, convex = is_sorted or len(lines.bias) == 1, state.options.l2 > 0
+        shares, error = evidence.weigh(horizon, settled, convex)
+        if not settled and horizon < np.inf:  # people read a final model's weights
+            lines = pruned(lines, shares, moments, state.chance, error)
+            if horizon > state.batch_size:
+                # The evidence for a long hold is old, and the noise may have grown since.
+                error = max(error, shares @ recent_errors(moments, lines) @ shares)
+    rmse = None if error is None else min(LARGEST_ERROR, float(error) ** 0.5)
     return Forecast(shares, shares @ lines.slopes, float(shares @ lines.bias), rmse)
 
 

@@ -17,7 +17,8 @@ from streamlr.model import Model
 
 DEFAULTS = LearnerOptions()
 SMALLEST_PIECE = 32
-GROWTH = 8  # a young learner takes rows in pieces of 1/GROWTH of what it has seen
+GROWTH = 8  # a piece is 1/GROWTH of its batch, or of what a young learner has seen
+EDGE = 128  # rows at each end of a batch that tell whether the stream changed inside it
 MOST_RAW_VALUES = 90_000  # keeps a summary that holds rows under 1 MiB
 
 
@@ -43,7 +44,7 @@ class Learner:
         state, forecast = self._state, self._forecast()
         scored = digest.score(state, forecast, batch)
         spread = next_spread(state.spread, scored.model.margin, scored.errors)
-        if self._is_young(batch):
+        if self._needs_pieces(scored):
             verdict = digest.screen(state, forecast, digest.weighted(scored, None))
             return Summary(self._score(scored, verdict.outliers), spread, rows=_own_copy(batch))
         reduced = digest.reduce(state, forecast, scored)
@@ -103,18 +104,20 @@ class Learner:
         outliers += self._uncounted
         return Score(len(errors), squares[0], float(errors.sum()), squares[1], outliers)
 
-    def _is_young(self, batch: Batch) -> bool:
-        """Whether the batch is too large a part of the stream to be learned in one step."""
-        state = self._state
+    def _needs_pieces(self, scored: digest.Scored) -> bool:
+        """Whether the batch is a large part of the stream, or the stream changed inside it."""
+        state, batch = self._state, scored.batch
         is_large = state.records < max(opening.ROWS, GROWTH * len(batch))
         size = len(batch) * (len(batch.names) + 2 + 6 * len(batch.categories))
-        return state.options.optimizer == "auto" and is_large and size <= MOST_RAW_VALUES
+        is_possible = state.options.optimizer == "auto" and size <= MOST_RAW_VALUES
+        return is_possible and (is_large or _straddles_change(scored))
 
     def _learn_in_pieces(self, batch: Batch) -> int:
-        """Small steps give the blend its first evidence. Returns the number of outliers."""
+        """Small steps give the blend evidence, and keep regimes apart. Counts the outliers."""
         start = outliers = 0
+        is_young = self._state.records < GROWTH * len(batch)
         while start < len(batch):
-            size = max(SMALLEST_PIECE, self._state.records // GROWTH)
+            size = max(SMALLEST_PIECE, (self._state.records if is_young else len(batch)) // GROWTH)
             piece = batch.take(slice(start, start + size))
             learn = self._open if self._state.records < opening.ROWS else self._learn
             outliers += learn(piece)
@@ -146,6 +149,15 @@ class Learner:
         update.absorb(state, reduced)
         state.spread = next_spread(state.spread, scored.model.margin, scored.errors) or state.spread
         return reduced.outliers
+
+
+def _straddles_change(scored: digest.Scored) -> bool:
+    """Whether the first rows are mostly inside the interval, and the last mostly outside."""
+    errors, margin = scored.errors, scored.model.margin
+    if margin is None or len(errors) < GROWTH * EDGE:
+        return False
+    first, last = (np.count_nonzero(abs(edge) > margin) for edge in (errors[:EDGE], errors[-EDGE:]))
+    return bool(first < EDGE / 4 and last > EDGE / 2)
 
 
 def _own_copy(batch: Batch) -> Batch:

@@ -30,6 +30,11 @@ class Moments:
         scatter = pick(pick(self.scatter, places).mT, places)
         return Moments(keys, self.rows, self.mass, pick(self.mean, places, constants), scatter)
 
+    def memory(self, place: int) -> "Moments":
+        """One memory, as a stack of one."""
+        one = slice(place, place + 1)
+        return Moments(self.keys, self.rows[one], self.mass[one], self.mean[one], self.scatter[one])
+
     def merged(self, batch: "Moments", kept: Floats) -> "Moments":
         """Add a batch with the same keys, after each memory is discounted by `kept`."""
         old_mass = self.mass * kept

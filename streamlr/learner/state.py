@@ -7,6 +7,8 @@ import numpy as np
 
 from streamlr.batch import Batch
 from streamlr.learner.blend import Evidence
+from streamlr.learner.chance import Chance
+from streamlr.learner.change import Change
 from streamlr.learner.levels import LevelTable
 from streamlr.learner.moments import Lines, Moments
 from streamlr.learner.outliers import Doubt
@@ -43,6 +45,8 @@ class LearnerState:
     moments: Moments = field(default_factory=Moments)
     lines: Lines = field(default_factory=Lines)
     evidence: Evidence | None = None
+    chance: Chance = field(default_factory=Chance)
+    change: Change = field(default_factory=Change)
     tables: dict[str, LevelTable] = field(default_factory=dict)
     wide: Wide | None = None
 

@@ -10,6 +10,8 @@ from streamlr.batch import Floats
 from streamlr.learner import exact, experts, levels, opening, sgd, wide
 from streamlr.learner.blend import Evidence
 from streamlr.learner.bounds import LARGEST_WEIGHT, bounded
+from streamlr.learner.chance import Chance
+from streamlr.learner.change import Change
 from streamlr.learner.columns import LEVEL, NUMBER, TARGET, Key, locate, of_kind, pick, union
 from streamlr.learner.design import is_wide
 from streamlr.learner.moments import Lines, Moments
@@ -17,6 +19,8 @@ from streamlr.learner.outliers import ENOUGH, upheaval_error
 from streamlr.learner.ranges import Ranges
 from streamlr.learner.state import LearnerOptions, LearnerState
 from streamlr.learner.summary import Digest
+
+STRIDE = 16  # records between two looks at what moves slowly
 
 
 def half_lives(options: LearnerOptions) -> Floats:
@@ -81,6 +85,10 @@ def _regress(state: LearnerState, digest: Digest, seen: Ranges, batch: Moments) 
     elif moments.rows[0] >= len(moments.keys) + 2 * ENOUGH or state.records > 1000:
         state.evidence = Evidence.start(lines)
     state.ranges, state.moments, state.lines = ranges, moments, lines
+    strides = (state.records + digest.records) // STRIDE - state.records // STRIDE
+    if strides and state.evidence is not None and len(kept) > 1:
+        state.chance = state.chance.observed(moments, lines, strides * STRIDE)
+        state.change = state.change.observed(moments, lines, strides * STRIDE)
 
 
 def _align(
@@ -172,4 +180,5 @@ def _is_upheaval(state: LearnerState, seen: Ranges, batch: Moments) -> bool:
 def _start_afresh(state: LearnerState) -> None:
     """The ranges stay, so that a return to the old values is no upheaval."""
     state.moments, state.lines, state.evidence = Moments(), Lines(), None
+    state.chance, state.change = Chance(), Change()
     state.ranges = replace(state.ranges, mass=state.ranges.mass * 1e-100)

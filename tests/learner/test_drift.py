@@ -7,6 +7,7 @@ from streamlr.learner import Learner, fit
 from tests.learner.streams import (
     AUTO,
     EXACT,
+    at,
     batch_of,
     excess,
     feed,
@@ -54,6 +55,43 @@ def test_the_end_of_a_file(size):
 
     x[15_000:], y[15_000:], weights = linear(1, 5000, 10)
     assert excess(learned(batch_of(x, y), size).model(math.inf), weights) < 1.1
+
+
+@pytest.mark.parametrize("size", [100, 4096])
+def test_a_change_just_before_the_end_of_a_file(size):
+    x, y, _ = linear(0, 200_000, 10)
+    learner = learned(batch_of(x, y), 4096)
+    new_x, new_y, weights = linear(1, 2500, 10)
+    feed(learner, batch_of(np.vstack([x[:1500], new_x]), np.append(y[:1500], new_y)), size)
+    for horizon in (100_000, math.inf):
+        assert excess(learner.model(horizon), weights) < 1.05
+
+
+def test_a_last_run_like_earlier_ones_is_no_change():
+    x, y, _ = linear(0, 50_000, 3)
+    in_runs = batch_of(x, y + 10 * (np.arange(50_000) % 10_000 >= 9000))
+    assert learned(in_runs, 250).model(math.inf).bias < 5  # nearer the usual level than the last
+
+
+@pytest.mark.parametrize("size", [32, 1024])
+def test_a_quiet_feature_that_jumps_spoils_nothing(size):
+    """It wanders like the error, so least squares finds a weight for it."""
+    spoiled = 0
+    for seed in range(10):
+        x, y, _ = linear(seed, 2048, 3)
+        slow = np.random.default_rng(seed + 100).normal(size=(2, 32)).repeat(64, axis=1)
+        x = np.column_stack([x, 5 + 1e-3 * slow[0]])
+        learner = learned(batch_of(x, y + 0.4 * slow[1]), size)
+        before, after = (at(learner, 0, 0, 0, quiet, horizon=1024) for quiet in (5, 0))
+        spoiled += abs(after - before) > 1
+    assert spoiled <= 1
+
+
+def test_the_interval_of_a_held_model_follows_growing_noise():
+    x, y, weights = linear(0, 6000, 3)
+    y[5500:] += 2 * (y - x @ weights)[5500:]
+    needed = 3 * 1.645
+    assert needed < learned(batch_of(x, y), 10).model(1024).margin < 2 * needed
 
 
 def wandering(rows):
