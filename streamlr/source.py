@@ -70,14 +70,16 @@ class SourceStatus:
     fraction_read: float | None = None  # of a file whose size is known
 
 
-class Source(Protocol):
+class HasStatus(Protocol):
+    def status(self) -> SourceStatus:
+        """Safe to call from any thread, and touches no network."""
+
+
+class Source(HasStatus, Protocol):
     def read(self) -> Delivery | None:
         """Wait a short while for records. None means that the input has ended."""
 
     def commit(self, progress: Progress) -> None:
         """Tell lag tools what a checkpoint now holds. Never blocks for long or fails."""
-
-    def status(self) -> SourceStatus:
-        """Safe to call from any thread, and touches no network."""
 
     def close(self) -> None: ...

@@ -9,6 +9,7 @@ from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
 from streamlr.checkpoint.writer import Writer
 from streamlr.decode.decoder import ReadFramed
+from streamlr.errors import SourceError
 from streamlr.features.schema import Rules
 from streamlr.files.progress import progress_bar
 from streamlr.files.source import FileOptions, FileSource
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 def run(settings: TrainSettings) -> None:
     with stop_on_signal() as stop:
-        train(settings, Monitor(settings.topic or ""), stop)
+        train(settings, Monitor(settings.updates_topic or settings.topic or ""), stop)
 
 
 def train(settings: TrainSettings, monitor: Monitor, stop: threading.Event) -> None:
@@ -79,11 +80,19 @@ def train_from(
         saver = Saver(writer, training, source, monitor, interval, digester.flush)
         stack.callback(saver.close)
         stack.enter_context(progress_bar(source, "Training"))
-        gc.freeze()  # what exists by now lives on, so the collector need not walk it again
+        calm_the_collector()
         learn(source, digester, training, saver, monitor, stop)
+    if settings.input and not training.records_learned and not stop.is_set():
+        raise SourceError("The input holds no rows, so nothing was saved")
     saved = f"checkpoint {monitor.checkpoint.number}" if monitor.checkpoint else "no checkpoint"
     counts = f"{training.records_learned:,} records learned, {training.rejected.total():,} rejected"
     log.info("Stopped with %s: %s", saved, counts)
+
+
+def calm_the_collector() -> None:
+    """Messages hold no cycles, yet walking them as they arrive costs a tenth of the loop's time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def resume(settings: ServiceSettings, checkpoint: Checkpoint | None) -> Training:

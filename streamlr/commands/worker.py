@@ -1,6 +1,5 @@
 """`streamlr worker`: one member of a group that reduces records to summaries for the trainer."""
 
-import gc
 import threading
 from contextlib import ExitStack, closing
 from functools import partial
@@ -8,7 +7,7 @@ from importlib.util import find_spec
 
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
-from streamlr.commands.train import open_registry, serve_monitor
+from streamlr.commands.train import calm_the_collector, open_registry, serve_monitor
 from streamlr.errors import MissingExtra
 from streamlr.features.schema import Rules
 from streamlr.fleet.briefing import Briefing
@@ -44,8 +43,8 @@ def work(settings: WorkerSettings, monitor: Monitor, stop: threading.Event) -> N
             open_registry(settings, stack),
             monitor,
         )
-        monitor.source = stack.enter_context(closing(worker))  # type: ignore[assignment]
-        gc.freeze()
+        monitor.source = stack.enter_context(closing(worker))
+        calm_the_collector()
         worker.run(stop)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.monitor.reading import DURATION_BOUNDS, Errors, Reading, Sample, Totals
 from streamlr.monitor.window import Window, root
-from streamlr.source import Source, SourceStatus
+from streamlr.source import HasStatus, SourceStatus
 from streamlr.training import Update
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Monitor:
     def __init__(self, topic: str = "") -> None:
         self.topic = topic
         self.address: str | None = None
-        self.source: Source | None = None
+        self.source: HasStatus | None = None
         self.checkpoint: Checkpoint | None = None
         self._lock = threading.RLock()
         self._totals = Totals()

@@ -48,7 +48,7 @@ def following(
 
 
 def choices_of(training: Training) -> Choices:
-    return training.encoder.catalog.rules, training.learner.state().options
+    return training.encoder.catalog.rules, training.options
 
 
 def meanings(choices: Choices) -> dict[str, object]:
