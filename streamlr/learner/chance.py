@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamlr.batch import Floats
+from streamlr.learner.bounds import bounded
 from streamlr.learner.columns import NUMBER, TARGET, Keys, locate, of_kind, pick
 from streamlr.learner.experts import HALF_LIVES, MEMORIES
 from streamlr.learner.moments import Lines, Moments
@@ -37,7 +38,7 @@ class Chance:
         kept = 0.5 ** (rows / HALF_LIVES[WINDOW])
         block = rows * (1 + kept) / (1 - kept)
         # `hypot`, since the square of a product of two inputs can overflow.
-        more = np.nan_to_num(products * (block * rows) ** 0.5)
+        more = bounded(products * (block * rows) ** 0.5, 1e300)
         return Chance(moments.keys, np.hypot(self.of(moments.keys), more))
 
 

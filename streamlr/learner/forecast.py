@@ -15,6 +15,7 @@ from streamlr.learner.state import LearnerState
 from streamlr.model import Model
 
 SORTED = 100  # a target that goes one way this many times more often than the other is sorted
+LONG_HOLD = 512  # records, past which the evidence is slower than the noise
 
 
 @dataclass(eq=False)
@@ -48,7 +49,7 @@ def blend(state: LearnerState, horizon: float) -> Forecast:
         shares, error = evidence.weigh(horizon, settled, convex)
         if not settled and horizon < np.inf:  # people read a final model's weights
             lines = pruned(lines, shares, moments, state.chance, error)
-            if horizon > state.batch_size:
+            if horizon > min(state.batch_size, LONG_HOLD):
                 # The evidence for a long hold is old, and the noise may have grown since.
                 error = max(error, shares @ recent_errors(moments, lines) @ shares)
     rmse = None if error is None else min(LARGEST_ERROR, float(error) ** 0.5)
