@@ -19,7 +19,6 @@ DEFAULTS = LearnerOptions()
 SMALLEST_PIECE = 32
 GROWTH = 8  # a piece is 1/GROWTH of its batch, or of what a young learner has seen
 EDGE = 128  # rows at each end of a batch that tell whether the stream changed inside it
-MOST_RAW_VALUES = 90_000  # keeps a summary that holds rows under 1 MiB
 
 
 class Learner:
@@ -108,8 +107,7 @@ class Learner:
         """Whether the batch is a large part of the stream, or the stream changed inside it."""
         state, batch = self._state, scored.batch
         is_large = state.records < max(opening.ROWS, GROWTH * len(batch))
-        size = len(batch) * (len(batch.names) + 2 + 6 * len(batch.categories))
-        is_possible = state.options.optimizer == "auto" and size <= MOST_RAW_VALUES
+        is_possible = state.options.optimizer == "auto"
         return is_possible and (is_large or _straddles_change(scored))
 
     def _learn_in_pieces(self, batch: Batch) -> int:

@@ -49,11 +49,19 @@ class LearnerState:
     change: Change = field(default_factory=Change)
     tables: dict[str, LevelTable] = field(default_factory=dict)
     wide: Wide | None = None
+    fallback: "Fallback | None" = None
 
     rises: int = 0
     falls: int = 0
     last_target: float = 0.0
     spread: float = 1.645  # half the 90% interval, in RMSEs; it starts as the normal one
+
+
+@dataclass(eq=False)
+class Fallback:
+    state: LearnerState  # from before the values left their range
+    moved_at: int = 0  # the number of records learned when they last went further
+    calm: int = 0  # records in a row that are back within it
 
 
 def clone(node: Any) -> Any:

@@ -7,7 +7,7 @@ from itertools import filterfalse
 import numpy as np
 
 from streamlr.batch import Floats
-from streamlr.learner import exact, experts, levels, opening, sgd, wide
+from streamlr.learner import exact, experts, fallback, levels, opening, sgd, wide
 from streamlr.learner.blend import Evidence
 from streamlr.learner.bounds import LARGEST_WEIGHT, bounded
 from streamlr.learner.chance import Chance
@@ -31,6 +31,8 @@ def half_lives(options: LearnerOptions) -> Floats:
 
 def absorb(state: LearnerState, digest: Digest) -> None:
     if digest.ranges is not None and digest.moments is not None:
+        if digest.lasting or state.fallback:
+            fallback.review(state, digest.ranges, digest.records, digest.lasting)
         if digest.lasting and _is_upheaval(state, digest.ranges, digest.moments):
             _start_afresh(state)
         _regress(state, digest, digest.ranges, digest.moments)
@@ -118,7 +120,7 @@ def forget(state: LearnerState, names: set[str]) -> None:
         return key[1] in names and key != TARGET and key not in wide.KEYS
 
     _drop_columns(state, is_gone)
-    state.opening = ()
+    state.opening, state.fallback = (), None
     state.ranges = state.ranges.select(tuple(filterfalse(is_gone, state.ranges.keys)))
     state.doubts = tuple(doubt for doubt in state.doubts if not is_gone(doubt.key))
     state.tables = {name: table for name, table in state.tables.items() if name not in names}
