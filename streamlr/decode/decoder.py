@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from streamlr.batch import Table
 from streamlr.decode.arrow import is_arrow, read_message
 from streamlr.decode.envelopes import ENVELOPE_KEYS, unwrap
-from streamlr.decode.flatten import Tabulator, check_names, flatten
+from streamlr.decode.flatten import MAX_MESSAGE_BYTES, Tabulator, check_names, flatten
 from streamlr.decode.framing import Headers, is_framed
 from streamlr.decode.template import Template
 from streamlr.errors import BadRecord, Reason, Reject
@@ -20,7 +20,6 @@ from streamlr.features.schema import Rules
 from streamlr.features.selection import Selection
 from streamlr.source import Delivery
 
-MAX_MESSAGE_BYTES = 8 << 20
 MAX_JSON_ROWS = 100_000
 SAMPLES = 48
 
@@ -79,8 +78,7 @@ class Decoder:
 
     def _read_usual(self, values: Sequence[bytes | None], decoded: Decoded) -> Iterable[int]:
         """Read what fits the template, and return the indexes of the rest."""
-        largest = max(map(len, filter(None, values)), default=0)
-        if not self._fast or len(values) < SAMPLES or largest > MAX_MESSAGE_BYTES:
+        if not self._fast or len(values) < SAMPLES:
             return range(len(values))
         template = self._template or self._make_template(values)
         if template is None:
@@ -95,7 +93,7 @@ class Decoder:
         samples = []
         for value in values[:: len(values) // SAMPLES]:
             with suppress(BadRecord):
-                record = _json(value or b"")
+                record = _json(value) if value and len(value) <= MAX_MESSAGE_BYTES else None
                 if isinstance(record, dict) and ENVELOPE_KEYS.isdisjoint(record):
                     check_names(flatten(record, self._selection))  # the limits bind the shape too
                     samples.append(record)

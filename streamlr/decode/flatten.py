@@ -11,6 +11,7 @@ from streamlr.features.catalog import MAX_COLUMNS
 from streamlr.features.schema import LENGTH
 from streamlr.features.selection import Selection
 
+MAX_MESSAGE_BYTES = 8 << 20
 MAX_DEPTH = 16
 MAX_NAME_LENGTH = 256
 _CONTAINERS = (dict, list, tuple, np.ndarray)

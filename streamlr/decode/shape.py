@@ -54,7 +54,7 @@ class Shape:
             header = len(msgspec.msgpack.encode([None] * len(structs))) - len(structs)
             if len(data) == header + len(structs) * self._packed.itemsize:  # a null is shorter
                 rows = np.frombuffer(data, self._packed, offset=header)
-                yield from (rows[name] for name in self._packed.names or ())
+                yield from (rows[name].astype(np.float64) for name in self._packed.names or ())
                 return
         values = list(chain.from_iterable(map(msgspec.structs.astuple, structs)))
         for place, kind in enumerate(self._fields.values()):

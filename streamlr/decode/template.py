@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamlr.batch import Column, Table
-from streamlr.decode.flatten import flatten, wrapper_of
+from streamlr.decode.flatten import MAX_MESSAGE_BYTES, flatten, wrapper_of
 from streamlr.decode.shape import Shape
 from streamlr.features.schema import LENGTH
 from streamlr.features.selection import Selection
@@ -54,7 +54,10 @@ class Template:
         for start in range(0, len(values), CHUNK_MESSAGES):
             structs.clear()
             first = start - len(misfits)
-            remaining: Iterator[Any] = iter(values[start : start + CHUNK_MESSAGES])
+            chunk = values[start : start + CHUNK_MESSAGES]
+            if max(map(len, filter(None, chunk)), default=0) > MAX_MESSAGE_BYTES:
+                chunk = [None] * len(chunk)  # none fits, and the general path finds the culprit
+            remaining: Iterator[Any] = iter(chunk)
             while True:
                 try:
                     structs.extend(map(self._decode, remaining))  # keeps what precedes an error
@@ -67,4 +70,4 @@ class Template:
 def _join(parts: list[Any]) -> Column:
     if isinstance(parts[0], list):
         return list(chain.from_iterable(parts))
-    return np.concatenate(parts, dtype=np.float64)
+    return np.concatenate(parts)
