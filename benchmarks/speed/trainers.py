@@ -5,11 +5,11 @@ import tempfile
 import threading
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from benchmarks.speed.harness import Result, Stopwatch, peak_mb
+from benchmarks.speed.harness import Result, Stopwatch, children, cpu_seconds, peak_mb
 from streamlr import Predictor
 from streamlr.commands.train import train
 from streamlr.monitor.state import Monitor
@@ -33,7 +33,9 @@ class Timed(Monitor):
 
     def saved(self, checkpoint):
         super().saved(checkpoint)
-        self.elapsed = self.stopwatch.read()
+        seconds, cpu = self.stopwatch.read()
+        self.elapsed = seconds, cpu + sum(map(cpu_seconds, children()))
+        self.peak_mb = peak_mb() + sum(map(peak_mb, children()))
         self.saves.append((checkpoint.saved_at, time.time()))
 
 
@@ -44,7 +46,7 @@ def trained(address, topic, **settings):
 
     def scrape():
         while not done.wait(1):
-            if monitor.address:
+            with suppress(OSError, ValueError):  # it is starting or stopping
                 urllib.request.urlopen(f"{monitor.address}/metrics").read()
 
     with tempfile.TemporaryDirectory() as directory:
@@ -57,10 +59,10 @@ def trained(address, topic, **settings):
 
 def kafka(stream, address, topic, **settings):
     with trained(address, topic, **settings) as (monitor, store):
-        peak, predictor = peak_mb(), Predictor.load(store)
+        predictor = Predictor.load(store)
     records = sum(count for _, count in monitor.batches[1:])
     fit = stream.r_squared(lambda rows, _: predictor.predict(rows))
-    return Result(records, *monitor.elapsed, fit, peak)
+    return Result(records, *monitor.elapsed, fit, monitor.peak_mb)
 
 
 def stall(stream, address, topic, **settings):

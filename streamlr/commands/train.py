@@ -1,6 +1,5 @@
 """`streamlr train`: builds the stages from the settings, and runs the loop."""
 
-import gc
 import logging
 import threading
 from contextlib import ExitStack, closing
@@ -25,7 +24,9 @@ from streamlr.registry import Registry, RegistryOptions
 from streamlr.settings.train import ServiceSettings, TrainSettings
 from streamlr.source import Source
 from streamlr.trainer.intake import Intake
+from streamlr.trainer.lookahead import Lookahead
 from streamlr.trainer.loop import Digester, learn
+from streamlr.trainer.memory import tune_memory
 from streamlr.trainer.resuming import check_topic, choices_of, training_from
 from streamlr.trainer.saver import RolledBack, Saver
 from streamlr.trainer.signals import stop_on_signal
@@ -73,26 +74,21 @@ def train_from(
         if settings.updates_topic:
             source = digester = open_inbox(settings, training, checkpoint, stack)
         else:
-            source = stack.enter_context(closing(open_source(settings, training)))
+            source = Lookahead(open_source(settings, training), training.encoder.catalog.rules)
+            stack.callback(source.close)
             digester = open_intake(settings, training, stack)
         monitor.source = source
         interval = settings.checkpoint_interval
         saver = Saver(writer, training, source, monitor, interval, digester.flush)
         stack.callback(saver.close)
         stack.enter_context(progress_bar(source, "Training"))
-        calm_the_collector()
+        tune_memory()
         learn(source, digester, training, saver, monitor, stop)
     if settings.input and not training.records_learned and not stop.is_set():
         raise SourceError("The input holds no rows, so nothing was saved")
     saved = f"checkpoint {monitor.checkpoint.number}" if monitor.checkpoint else "no checkpoint"
     counts = f"{training.records_learned:,} records learned, {training.rejected.total():,} rejected"
     log.info("Stopped with %s: %s", saved, counts)
-
-
-def calm_the_collector() -> None:
-    """Messages hold no cycles, yet walking them as they arrive costs a tenth of the loop's time."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 def resume(settings: ServiceSettings, checkpoint: Checkpoint | None) -> Training:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
-from streamlr.commands.train import calm_the_collector, open_registry, serve_monitor
+from streamlr.commands.train import open_registry, serve_monitor
 from streamlr.errors import MissingExtra
 from streamlr.features.schema import Rules
 from streamlr.fleet.briefing import Briefing
@@ -17,6 +17,7 @@ from streamlr.kafka.options import TopicOptions
 from streamlr.learner.state import LearnerOptions
 from streamlr.monitor.state import Monitor
 from streamlr.settings.worker import WorkerSettings
+from streamlr.trainer.memory import tune_memory
 from streamlr.trainer.resuming import check_topic, following
 from streamlr.trainer.signals import stop_on_signal
 from streamlr.training import Training
@@ -44,7 +45,7 @@ def work(settings: WorkerSettings, monitor: Monitor, stop: threading.Event) -> N
             monitor,
         )
         monitor.source = stack.enter_context(closing(worker))
-        calm_the_collector()
+        tune_memory()
         worker.run(stop)
 
 

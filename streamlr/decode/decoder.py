@@ -1,27 +1,24 @@
 """Each message becomes rows or a reject, by itself: a broken one cannot harm its neighbours."""
 
-from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from streamlr.batch import Table
 from streamlr.decode.arrow import is_arrow, read_message
-from streamlr.decode.envelopes import ENVELOPE_KEYS, unwrap
+from streamlr.decode.envelopes import unwrap
 from streamlr.decode.flatten import MAX_MESSAGE_BYTES, Tabulator, check_names, flatten
 from streamlr.decode.framing import Headers, is_framed
-from streamlr.decode.template import Template
+from streamlr.decode.usual import ReadAhead, Usual, UsualReader, parse_json
 from streamlr.errors import BadRecord, Reason, Reject
 from streamlr.features.schema import Rules
 from streamlr.features.selection import Selection
 from streamlr.source import Delivery
 
 MAX_JSON_ROWS = 100_000
-SAMPLES = 48
 
 ReadFramed = Callable[[bytes, Headers], dict[str, Any]]
 
@@ -39,8 +36,7 @@ class Decoder:
         """The fast path reads an absent field as null, so predictors must do without it."""
         self._selection = selection
         self._read_framed = read_framed
-        self._fast = fast
-        self._template: Template | None = None
+        self._usual = UsualReader(selection) if fast else None
 
     def decode(self, delivery: Delivery) -> Decoded:
         decoded = Decoded(rejects=list(delivery.rejects))
@@ -48,7 +44,9 @@ class Decoder:
             _add_table(delivery.content, decoded)
             return decoded
         rows = Tabulator()
-        for origin in self._read_usual(delivery.content, decoded):
+        table, misfits = self._read_usual(delivery, delivery.content)
+        decoded.tables.extend([table] if table else [])
+        for origin in misfits:
             try:
                 parsed = self._parse(delivery, origin)
             except BadRecord as error:
@@ -76,30 +74,10 @@ class Decoder:
             return [name.removeprefix("_.") for name in flat]
         return []
 
-    def _read_usual(self, values: Sequence[bytes | None], decoded: Decoded) -> Iterable[int]:
-        """Read what fits the template, and return the indexes of the rest."""
-        if not self._fast or len(values) < SAMPLES:
-            return range(len(values))
-        template = self._template or self._make_template(values)
-        if template is None:
-            return range(len(values))
-        table, misfits = template.read(values)
-        if table:
-            decoded.tables.append(table)
-        self._template = template if len(misfits) <= len(values) // 8 else None
-        return misfits
-
-    def _make_template(self, values: Sequence[bytes | None]) -> Template | None:
-        samples = []
-        for value in values[:: len(values) // SAMPLES]:
-            with suppress(BadRecord):
-                record = _json(value) if value and len(value) <= MAX_MESSAGE_BYTES else None
-                if isinstance(record, dict) and ENVELOPE_KEYS.isdisjoint(record):
-                    check_names(flatten(record, self._selection))  # the limits bind the shape too
-                    samples.append(record)
-        with suppress(BadRecord):
-            return Template(samples, self._selection) if len(samples) > SAMPLES // 2 else None
-        return None
+    def _read_usual(self, delivery: Delivery, values: Sequence[bytes | None]) -> Usual:
+        if isinstance(delivery, ReadAhead) and delivery.usual:
+            return delivery.usual
+        return self._usual.read(values) if self._usual else Usual(None, range(len(values)))
 
     def _parse(self, delivery: Delivery, origin: int) -> list[Any] | Table:
         assert not isinstance(delivery.content, Table)
@@ -144,17 +122,8 @@ def _add_table(table: Table, decoded: Decoded) -> None:
             decoded.tables.append(table)
 
 
-def _json(value: bytes) -> Any:
-    """pydantic's parser takes the bare NaN that Python writes, and bounds nesting."""
-    try:
-        return from_json(value.removeprefix(BOM_UTF8))
-    except ValueError as error:
-        reason = Reason.TOO_LARGE if "recursion limit" in str(error) else Reason.MALFORMED
-        raise BadRecord(reason, f"it cannot be read as JSON: {error}") from None
-
-
 def _records(value: bytes) -> list[Any]:
-    parsed = _json(value) if value.strip() else None
+    parsed = parse_json(value) if value.strip() else None
     if isinstance(parsed, dict):
         return [parsed]
     if parsed is None or parsed == []:

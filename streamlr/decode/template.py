@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamlr.batch import Column, Table
-from streamlr.decode.flatten import MAX_MESSAGE_BYTES, flatten, wrapper_of
+from streamlr.decode.flatten import flatten, wrapper_of
 from streamlr.decode.shape import Shape
 from streamlr.features.schema import LENGTH
 from streamlr.features.selection import Selection
@@ -54,10 +54,7 @@ class Template:
         for start in range(0, len(values), CHUNK_MESSAGES):
             structs.clear()
             first = start - len(misfits)
-            chunk = values[start : start + CHUNK_MESSAGES]
-            if max(map(len, filter(None, chunk)), default=0) > MAX_MESSAGE_BYTES:
-                chunk = [None] * len(chunk)  # none fits, and the general path finds the culprit
-            remaining: Iterator[Any] = iter(chunk)
+            remaining: Iterator[Any] = iter(values[start : start + CHUNK_MESSAGES])
             while True:
                 try:
                     structs.extend(map(self._decode, remaining))  # keeps what precedes an error

@@ -14,7 +14,7 @@ from streamlr.batch import Floats, Ints, Mask
 from streamlr.kafka.client import Native
 
 WINDOW_BYTES = 32 << 20
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 8 << 20
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 

@@ -20,7 +20,10 @@ class Reader:
     def read(self, *messages):
         """The learnable rows as dicts, with the target under "y"."""
         values = [m if m is None or type(m) is bytes else json.dumps(m).encode() for m in messages]
-        decoded = self.decoder.decode(Delivery(values, Progress(), str))
+        return self.read_delivery(Delivery(values, Progress(), str))
+
+    def read_delivery(self, delivery):
+        decoded = self.decoder.decode(delivery)
         self.rejects += decoded.rejects
         rows = []
         for block in blocks(decoded.tables, 500):

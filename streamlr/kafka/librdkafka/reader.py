@@ -14,6 +14,9 @@ from streamlr.kafka.connection import Connection
 from streamlr.kafka.librdkafka.config import consumer_config, topic_partitions
 from streamlr.source import Message
 
+SIZE_SAMPLE = 256
+# On a name that is not UTF-8, a direct call would leave the error to surface later.
+HEADERS = methodcaller("headers")
 OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
 UNREADABLE = {
     KafkaError._BAD_COMPRESSION,
@@ -44,7 +47,11 @@ class Reader:
         runs = []
         for _, group in groupby(messages, ck.Message.partition):
             run: list[Native] = list(group)
-            runs.append(Run(run[0].partition(), run, sum(map(len, run))))
+            # The size only bounds memory, so that of a long run can be estimated.
+            sample = run[:: 1 + len(run) // SIZE_SAMPLE]
+            runs.append(
+                Run(run[0].partition(), run, sum(map(len, sample)) * len(run) // len(sample))
+            )
         return runs
 
     def _note(self, event: Native) -> None:
@@ -83,8 +90,7 @@ class Reader:
 
     def unpack(self, message: Native) -> Message:
         try:
-            # On a name that is not UTF-8, a direct call would leave the error to surface later.
-            headers = methodcaller("headers")(message) or ()
+            headers = HEADERS(message) or ()
         except (SystemError, UnicodeDecodeError):
             headers = ()
         return Message(
