@@ -104,7 +104,7 @@ class LinearRegression:
             names = array_names(training.encoder.catalog.schema())
             self._plain_names = names if is_plain and names == batch.names else None
         if len(batch):
-            training.apply(Update(training.learner.summarise(batch)))
+            training.apply(Update(training.learner.summarise(batch, local=True)))
             self._scorer, self._horizon = None, None
         return self
 

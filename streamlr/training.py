@@ -54,6 +54,7 @@ class Training:
         self.encoder = Encoder(schema)
         self.learner = learner
         self.options = learner.state().options
+        self.is_local = True  # whether its updates are applied in this process
         self.outliers = 0
         self.records_learned = 0
         self.rejected: Counter[str] = Counter()
@@ -75,7 +76,7 @@ class Training:
         return training
 
     def summarise(self, batch: Batch) -> Update:
-        update = Update(self.learner.summarise(batch))
+        update = Update(self.learner.summarise(batch, self.is_local))
         return replace(update, audit=audit(self.published, batch)) if self.published else update
 
     def apply(self, update: Update) -> None:

@@ -52,4 +52,6 @@ def work(settings: WorkerSettings, monitor: Monitor, stop: threading.Event) -> N
 def resume(settings: WorkerSettings, checkpoint: Checkpoint | None) -> Training:
     check_topic(checkpoint, settings.topic)
     rules, options = settings.options(Rules), settings.options(LearnerOptions)
-    return following(checkpoint, rules, options, settings.model_fields_set)
+    training = following(checkpoint, rules, options, settings.model_fields_set)
+    training.is_local = False
+    return training

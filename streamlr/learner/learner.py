@@ -13,11 +13,13 @@ from streamlr.learner.interval import next_spread
 from streamlr.learner.outliers import ENOUGH
 from streamlr.learner.state import LearnerOptions, LearnerState, clone
 from streamlr.learner.summary import Score, Summary
+from streamlr.learner.wide import WIDEST_DENSE
 from streamlr.model import Model
 
 DEFAULTS = LearnerOptions()
 SMALLEST_PIECE = 32
 GROWTH = 8  # a piece is 1/GROWTH of its batch, or of what a young learner has seen
+MOST_RAW_VALUES = 90_000  # keeps a summary that holds rows under 1 MiB
 EDGE = 128  # rows at each end of a batch that tell whether the stream changed inside it
 
 
@@ -38,12 +40,15 @@ class Learner:
         return copy
 
     @unwarned
-    def summarise(self, batch: Batch) -> Summary:
-        """Score a batch and reduce it. This changes nothing, so a stale copy can do it."""
+    def summarise(self, batch: Batch, local: bool = False) -> Summary:
+        """Score a batch and reduce it. This changes nothing, so a stale copy can do it.
+
+        A `local` summary stays in this process, so it need not fit in a Kafka message.
+        """
         state, forecast = self._state, self._forecast()
         scored = digest.score(state, forecast, batch)
         spread = next_spread(state.spread, scored.model.margin, scored.errors)
-        if self._needs_pieces(scored):
+        if self._needs_pieces(scored, local):
             verdict = digest.screen(state, forecast, digest.weighted(scored, None))
             return Summary(self._score(scored, verdict.outliers), spread, rows=_own_copy(batch))
         reduced = digest.reduce(state, forecast, scored)
@@ -103,11 +108,13 @@ class Learner:
         outliers += self._uncounted
         return Score(len(errors), squares[0], float(errors.sum()), squares[1], outliers)
 
-    def _needs_pieces(self, scored: digest.Scored) -> bool:
+    def _needs_pieces(self, scored: digest.Scored, local: bool) -> bool:
         """Whether the batch is a large part of the stream, or the stream changed inside it."""
         state, batch = self._state, scored.batch
         is_large = state.records < max(opening.ROWS, GROWTH * len(batch))
-        is_possible = state.options.optimizer == "auto"
+        size = len(batch) * (len(batch.names) + 2 + 6 * len(batch.categories))
+        fits = size <= MOST_RAW_VALUES or (local and len(batch.names) <= WIDEST_DENSE)
+        is_possible = state.options.optimizer == "auto" and fits
         return is_possible and (is_large or _straddles_change(scored))
 
     def _learn_in_pieces(self, batch: Batch) -> int:

@@ -82,7 +82,7 @@ class Wide:
         freshness = rows / (rows + max(records - proposal.based_on, 0))
         weights[-1, places] += freshness * (proposal.weights - weights[-1, places])
         lasting = 1 - (old.rows / total) ** 3
-        recent = 1 - 0.5 ** (rows / (RECENT_ROWS_PER_FEATURE * len(variance)))
+        recent = 1 - 0.5 ** (rows / (RECENT_ROWS_PER_FEATURE * max(1, len(variance))))
         weights[:-1] += np.array([[lasting], [max(lasting, recent)]]) * (weights[-1] - weights[:-1])
         share = np.where(variance[places] > 0, rows / total, 1.0)
         variance[places] += share * (proposal.variance - variance[places])

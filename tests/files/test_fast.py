@@ -1,7 +1,6 @@
 import random
 import subprocess
 import sys
-from datetime import UTC
 
 import pytest
 
@@ -60,7 +59,7 @@ def random_file(rng):
 
 def as_learned(reading):
     rows = [
-        (repr(number_of(row["a"], UTC)), row["word"], repr(number_of(row["y"], UTC)))
+        (repr(number_of(row["a"], None)), row["word"], repr(number_of(row["y"], None)))
         for row in reading.rows
     ]
     return rows, reading.places, reading.rejects, reading.progress.files[0].digest
