@@ -65,7 +65,7 @@ class Kafka:
         """Send bytes, text and None as they are, the rest as JSON. Partitions take turns."""
         producer = self.producer(delivery_report_only_error=True, **config)
         partitions = len(producer.list_topics(topic, WAIT_SECONDS).topics[topic].partitions)
-        failures = []
+        failures, queued = [], 0
 
         def report(error, _):
             if error:
@@ -76,7 +76,9 @@ class Kafka:
                 value = json.dumps(value)
             target = index % partitions if partition is None else partition
             producer.produce(topic, value, key, target, report, headers=headers)
-            if index % 50_000 == 49_999:
+            queued += 2000 + len(value or b"")  # the client's queue limits both count and bytes
+            if queued > 100 << 20:
+                queued = 0
                 producer.flush(WAIT_SECONDS)
         assert producer.flush(WAIT_SECONDS) == 0 and not failures, failures[:1]
 
