@@ -27,7 +27,8 @@ def bounded(measure, value, bound, unit):
 
 def latency(bench):
     stream, topic, records = Stream(bench.seed), bench.kafka.create_topic(4), 150_000
-    messages, producer, sent = cycle(stream.messages()), bench.kafka.producer(), []
+    messages, sent = cycle(stream.messages()), []
+    producer = bench.kafka.producer(delivery_report_only_error=True)
     place = {"address": bench.kafka.address, "topic": topic, "records": records}
     call = json.dumps(["trainers.until_stopped", asdict(stream), place])
     command = [sys.executable, "-m", "benchmarks.speed.contestant", call]
