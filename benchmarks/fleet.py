@@ -17,6 +17,7 @@ from statistics import median
 
 import numpy as np
 
+from benchmarks.speed import harness
 from streamlr.checkpoint.store import Store
 from streamlr.learner import Learner
 from streamlr.predictor import Snapshot
@@ -91,10 +92,16 @@ def before_backlog(kafka, workers, records, working=()):
 def cpu_seconds(kafka, workers, records):
     with before_backlog(kafka, workers, records) as (system, release):
         services = [system.trainer, *system.workers]
-        before = sum(service.metrics()[CPU] for service in services)
+        before = sum(map(cpu_with_children, services))
         release()
         wait_until(system.trainer, LEARNED, WARM_UP + records)
-        return sum(service.metrics()[CPU] for service in services) - before
+        return sum(map(cpu_with_children, services)) - before
+
+
+def cpu_with_children(service):
+    """A single trainer parses a backlog in a second process."""
+    pid = service.process.pid
+    return sum(map(harness.cpu_seconds, [pid, *harness.children(pid)]))
 
 
 def cpu(kafka, options):

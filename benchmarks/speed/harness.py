@@ -43,8 +43,9 @@ def peak_mb(process="self"):
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def children():
-    return Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+def children(process=None):
+    process = process or os.getpid()
+    return Path(f"/proc/{process}/task/{process}/children").read_text().split()
 
 
 def cpu_seconds(process):

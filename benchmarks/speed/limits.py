@@ -28,7 +28,7 @@ def bounded(measure, value, bound, unit):
 def latency(bench):
     stream, topic, records = Stream(bench.seed), bench.kafka.create_topic(4), 150_000
     messages, sent = cycle(stream.messages()), []
-    producer = bench.kafka.producer(delivery_report_only_error=True)
+    producer = bench.kafka.producer()
     place = {"address": bench.kafka.address, "topic": topic, "records": records}
     call = json.dumps(["trainers.until_stopped", asdict(stream), place])
     command = [sys.executable, "-m", "benchmarks.speed.contestant", call]
@@ -37,6 +37,7 @@ def latency(bench):
         start = time.time()
         while len(sent) < records:
             time.sleep(0.001)
+            producer.poll(0)  # frees its queue
             for _ in range(min(records, int((time.time() - start) * 10_000)) - len(sent)):
                 sent.append(time.time())
                 producer.produce(topic, next(messages))
