@@ -22,7 +22,11 @@ HEADER = "| Measure | Result | Bound |\n|---|---|---|"
 
 
 def bounded(measure, value, bound, unit):
-    return [measure, f"**{value:.3g}{unit}**", f"{bound:g}{unit}" + ", missed" * (value > bound)]
+    return [
+        measure,
+        f"**{value:.3g}{unit}**",
+        f"{bound:g}{unit}" + ", missed" * bool(value > bound),
+    ]
 
 
 def latency(bench):
