@@ -20,6 +20,7 @@ if unknown := set(arguments.only) - races.ALL.keys() - limits.ALL.keys():
     parser.error(f"there is no benchmark {min(unknown)}")
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for every contestant: it is the faster on 2 cores
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled already
 with ExitStack() as stack:
     directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
     address = os.environ.get("KAFKA_TEST_BOOTSTRAP_SERVERS")

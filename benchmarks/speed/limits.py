@@ -33,6 +33,8 @@ def latency(bench):
     stream, topic, records = Stream(bench.seed), bench.kafka.create_topic(4), 150_000
     messages, sent = cycle(stream.messages()), []
     producer = bench.kafka.producer()
+    producer.produce(topic, None)  # a producer's first message waits for its id and metadata
+    producer.flush()
     place = {"address": bench.kafka.address, "topic": topic, "records": records}
     call = json.dumps(["trainers.until_stopped", asdict(stream), place])
     command = [sys.executable, "-m", "benchmarks.speed.contestant", call]
