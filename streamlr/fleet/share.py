@@ -87,16 +87,11 @@ class Share:
         # After a pause, these could be the messages of a new topic with the same name.
         if not watcher.described_since(feed.resumed_at, IDLE_SECONDS) or self.is_stale(watcher):
             return None
-        values, message = feed.take()
+        taken = feed.take()
         before, after = self._position.offsets, feed.offsets
         ranges = {p: (before[p], after[p]) for p in self.partitions if after[p] > before[p]}
         before.update(after)
-
-        def locate(index: int) -> str:
-            found = message(index)
-            return f"{self.heading.topic}[{found.partition}]@{found.offset}"
-
-        return Slice(Delivery(values, Progress(), locate, message), ranges) if ranges else None
+        return Slice(taken.delivery(self.heading.topic, Progress()), ranges) if ranges else None
 
     def close(self) -> None:
         self._feed.close()

@@ -11,7 +11,7 @@ import numpy as np
 from streamlr.batch import Ints
 from streamlr.kafka.client import Reader, Run
 from streamlr.kafka.mixer import Mixer, interleaving
-from streamlr.source import Message
+from streamlr.source import Delivery, Message, Progress
 
 IDLE_SECONDS = 0.25
 BATCH_SECONDS = 0.05
@@ -28,6 +28,13 @@ OBJECT_BYTES = 250  # what a message costs in memory beside its content
 class Taken(NamedTuple):
     values: list[bytes | None]
     message: Callable[[int], Message]
+
+    def delivery(self, topic: str, progress: Progress) -> Delivery:
+        def locate(index: int) -> str:
+            found = self.message(index)
+            return f"{topic}[{found.partition}]@{found.offset}"
+
+        return Delivery(self.values, progress, locate, self.message)
 
 
 class Feed:

@@ -128,14 +128,9 @@ class KafkaSource:
             self._closed_at = time.monotonic()
 
     def _deliver(self) -> Delivery:
-        values, message = self._feed.take()
+        taken = self._feed.take()
         self._position = replace(self._position, offsets=dict(self._feed.offsets))
-
-        def locate(index: int) -> str:
-            found = message(index)
-            return f"{self._options.topic}[{found.partition}]@{found.offset}"
-
-        return Delivery(values, self._whole_progress(), locate, message)
+        return taken.delivery(self._options.topic, self._whole_progress())
 
     def _nothing(self) -> Delivery:
         return Delivery([], self._whole_progress(), str)
