@@ -58,7 +58,7 @@ class Delivery:
     content: Sequence[bytes | None] | Table
     progress: Progress  # where to resume once all of this is learned or rejected
     locate: Callable[[int], str]  # an index as people would look it up, such as "line 12"
-    message: Callable[[int], Message] | None = None  # the whole of one Kafka message
+    message: Callable[[int], Message] | None = None  # one Kafka message
     rejects: Sequence[Reject] = ()  # rows that could not be split into columns
 
 

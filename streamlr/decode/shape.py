@@ -1,16 +1,16 @@
 """The shape that sample records share, as a msgspec type, and the columns of its instances."""
 
+import math
 import re
-import struct
 from collections import Counter
-from collections.abc import Collection, Iterator
-from itertools import chain, count
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamlr.batch import Column, Scalar
+from streamlr.batch import Coder, Floats, Ints, Scalar
 from streamlr.features.selection import fold
 from streamlr.features.values import EXACT_INTEGERS
 
@@ -37,32 +37,37 @@ class Shape:
             forbid_unknown_fields=True,
             gc=False,
         )
-        self._packed: np.dtype[Any] | None = self._packed_layout()
+        self._packing = self._find_packing()
 
-    def skeleton(self, numbers: Iterator[float]) -> Any:
-        """A record of this shape, which has the next of `numbers` for each column."""
+    def skeleton(self, leaf: Callable[[bool], object]) -> Any:
+        """A record of this shape. `leaf` makes each value, and is told whether it is a float."""
         fields = {
-            key: kind.skeleton(numbers) if isinstance(kind, Shape) else next(numbers)
+            key: kind.skeleton(leaf) if isinstance(kind, Shape) else leaf(kind is float)
             for key, kind in self._fields.items()
             if kind is not msgspec.Raw
         }
         return list(fields.values()) if self._is_array else fields
 
-    def columns(self, structs: list[Any]) -> Iterator[Column]:
-        if self._packed is not None:
+    def split(self, structs: list[Any], coders: Iterator[Coder]) -> Floats:
+        """Columns by rows. One that is not of floats holds codes, from the next of `coders`."""
+        if self._packing:
+            size, offsets = self._packing
             data = msgspec.msgpack.encode(structs)
             header = len(msgspec.msgpack.encode([None] * len(structs))) - len(structs)
-            if len(data) == header + len(structs) * self._packed.itemsize:  # a null is shorter
-                rows = np.frombuffer(data, self._packed, offset=header)
-                yield from (rows[name].astype(np.float64) for name in self._packed.names or ())
-                return
+            if len(data) == header + len(structs) * size > header:  # a null is shorter
+                at_each_byte = np.ndarray((size - 7, len(structs)), ">f8", data, header, (1, size))
+                return at_each_byte[offsets]
         values = list(chain.from_iterable(map(msgspec.structs.astuple, structs)))
+        columns = [np.empty((0, len(structs)))]
         for place, kind in enumerate(self._fields.values()):
             cells = values[place :: len(self._fields)]
             if isinstance(kind, Shape):
-                yield from kind.columns(cells)
+                columns.append(kind.split(cells, coders))
+            elif kind is float:
+                columns.append(np.fromiter(cells, np.float64, len(cells))[None])
             elif kind is not msgspec.Raw:
-                yield np.fromiter(cells, np.float64, len(cells)) if kind is float else cells
+                columns.append(next(coders).encode(cells)[None].astype(np.float64))
+        return np.concatenate(columns)
 
     def _declare(self, name: str, kind: Any) -> tuple[str, Any] | tuple[str, Any, Any]:
         """A field with its type and, if it may be absent, its default."""
@@ -71,18 +76,20 @@ class Shape:
         annotation, default = (float | None, np.nan) if kind is float else (kind, None)
         return (name, annotation) if self._is_array else (name, annotation, default)
 
-    def _packed_layout(self) -> np.dtype[Any] | None:
-        """In MessagePack every float takes nine bytes, so records of floats alone are rows of one
-        length that numpy reads in place. That is three times as fast as visiting each float."""
+    def _find_packing(self) -> tuple[int, Ints] | None:
+        """The size of a record in MessagePack, and where its floats are, if it holds no more.
+
+        Every float takes nine bytes there, so such records are rows of one length that numpy
+        reads in place. That is three times as fast as visiting each float.
+        """
         kinds = self._fields.values()
-        if not all(k is float or (isinstance(k, Shape) and k._packed is not None) for k in kinds):
+        if not kinds or not all(k is float or (isinstance(k, Shape) and k._packing) for k in kinds):
             return None
-        marks = count(-2.0, -1.0)  # each starts with a byte that no UTF-8 name holds
-        row = msgspec.msgpack.encode(msgspec.convert(self.skeleton(marks), self.struct))
-        used = np.arange(-2.0, next(marks), -1.0)
-        offsets = [row.index(b"\xcb" + struct.pack(">d", mark)) + 1 for mark in used]
-        layout = {"names": list(map(str, offsets)), "formats": [">f8"] * len(offsets)}
-        return np.dtype(layout | {"offsets": offsets, "itemsize": len(row)})  # type: ignore
+        # Minus infinity has a byte that no name in UTF-8 holds.
+        record: object = msgspec.convert(self.skeleton(lambda _: -math.inf), self.struct)
+        row = msgspec.msgpack.encode(record)
+        marks = re.finditer(re.escape(msgspec.msgpack.encode(-math.inf)), row)
+        return len(row), np.array([mark.start() + 1 for mark in marks])
 
 
 def _usual_keys(samples: list[dict[Any, Any]]) -> list[Any]:

@@ -5,13 +5,13 @@ that does not fit is left, alone, to the general path.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamlr.batch import Column, Table
+from streamlr.batch import Coded, Coder, Column, Table
 from streamlr.decode.flatten import flatten, wrapper_of
 from streamlr.decode.shape import Shape
 from streamlr.features.schema import LENGTH
@@ -33,21 +33,32 @@ class Template:
         }
         self._shape = Shape(samples, unread)
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._shape.struct).decode
+        self._are_floats: list[bool] = []
         # Flattening a record of column numbers tells which name each column has.
-        self._columns = flatten(self._shape.skeleton(count()), selection)
+        self._places = flatten(self._shape.skeleton(self._add_column), selection)
 
     def read(self, values: Sequence[bytes | None]) -> tuple[Table | None, list[int]]:
         """The messages that fit, and the indexes of those that do not."""
         misfits: list[int] = []
-        chunks = [list(self._shape.columns(structs)) for structs in self._chunks(values, misfits)]
+        coders = {p: Coder() for p, is_float in enumerate(self._are_floats) if not is_float}
+        chunks = self._chunks(values, misfits)
+        parts = [self._shape.split(structs, iter(coders.values())) for structs in chunks]
+        numbers = np.concatenate(parts, axis=1, dtype=np.float64)
         origins = np.delete(np.arange(len(values)), misfits)
-        columns = {
-            name: np.full(len(origins), float(number))
-            if name.endswith(LENGTH)
-            else _join([chunk[number] for chunk in chunks])
-            for name, number in self._columns.items()
-        }
+
+        def column(name: str, place: int) -> Column:
+            if name.endswith(LENGTH):  # `flatten` has put the array's length here
+                return np.full(len(origins), float(place))
+            if place in coders:
+                return Coded(coders[place].values(), numbers[place].astype(np.intp))
+            return numbers[place, :]
+
+        columns = {name: column(name, place) for name, place in self._places.items()}
         return Table(columns, origins) if len(origins) else None, misfits
+
+    def _add_column(self, is_float: bool) -> int:
+        self._are_floats.append(is_float)
+        return len(self._are_floats) - 1
 
     def _chunks(self, values: Sequence[bytes | None], misfits: list[int]) -> Iterator[list[Any]]:
         structs: list[Any] = []
@@ -62,9 +73,3 @@ class Template:
                 except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
                     misfits.append(first + len(structs) + len(misfits))
             yield structs
-
-
-def _join(parts: list[Any]) -> Column:
-    if isinstance(parts[0], list):
-        return list(chain.from_iterable(parts))
-    return np.concatenate(parts)

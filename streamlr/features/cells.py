@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from heapq import merge
 from operator import itemgetter
+from typing import cast
 
 import numpy as np
 
-from streamlr.batch import Column, Floats, Ints, Mask, Scalar
+from streamlr.batch import Coded, Coder, Column, Floats, Ints, Mask, Scalar
 from streamlr.features.values import Times, has_vote, level_of, number_of
 
 
@@ -35,16 +36,13 @@ class Cells:
             out[rows] = _numbers(values, times)
 
     def levels(self, size: int) -> tuple[list[str], Ints]:
-        known: dict[str | None, int] = {None: -1}
-        codes = np.full(size, -1, np.intp)
+        levels = Coder()
+        levels.encode([None])  # so that it has the code 0
+        codes = np.zeros(size, np.intp)
         for rows, values in self._all_parts():
-            cells = values.tolist() if isinstance(values, np.ndarray) else values
-            code_of = {
-                cell: known.setdefault(level_of(cell), len(known) - 1)
-                for cell in dict.fromkeys(cells)
-            }
-            codes[rows] = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
-        return [level for level in known if level is not None], codes
+            coded = Coded.of(values)
+            codes[rows] = levels.encode(list(map(level_of, coded.values)))[coded.codes]
+        return cast(list[str], levels.values()[1:]), codes - 1
 
     def present(self, usable: Mask) -> Iterator[Scalar]:
         """The values of the usable rows that are not missing, in row order."""
@@ -71,6 +69,8 @@ class Cells:
 
 
 def _numbers(values: Column, times: Times | None) -> Floats:
+    if isinstance(values, Coded):
+        return _numbers(values.values, times)[values.codes]
     try:
         return np.asarray(values, np.float64)
     except (ValueError, TypeError, OverflowError):
@@ -82,6 +82,6 @@ def _present(rows: Ints, values: Column) -> Iterator[tuple[int, Scalar]]:
     if isinstance(values, np.ndarray):
         known = ~np.isnan(values)
         return zip(rows[known].tolist(), values[known].tolist(), strict=True)
-    if not any(map(has_vote, set(values))):
+    if not any(map(has_vote, Coded.of(values).values)):
         return iter(())
     return zip(rows.tolist(), values, strict=True)

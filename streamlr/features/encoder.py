@@ -110,9 +110,7 @@ class Encoder:
             else:
                 numeric.append(name)
         x = sheet.matrix(numeric)
-        gaps = np.isnan(x)
-        for place in np.flatnonzero(gaps.any(axis=0)).tolist():
-            present[numeric[place]] = ~gaps[:, place]
+        present |= {name: ~sheet.gaps[name] for name in numeric if name in sheet.gaps}
 
         derived = {term.name: _evaluate(term, sheet) for term in selection.terms}
         categories += [value for value in derived.values() if isinstance(value, Category)]

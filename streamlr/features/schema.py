@@ -36,7 +36,9 @@ class Profile:
 
     @property
     def role(self) -> str:
-        first = next(iter(self.votes))
+        first, *others = self.votes
+        if not others:
+            return first
         leader = max(self.votes, key=self.votes.__getitem__)
         return leader if self.votes[leader] >= self.votes[first] + LEAD_TO_OVERTURN else first
 
@@ -46,7 +48,7 @@ class Profile:
 
     @property
     def votes_wanted(self) -> int:
-        is_text = self.votes and self.role == CATEGORY
+        is_text = CATEGORY in self.votes and self.role == CATEGORY
         return max(0, (VOTES_TO_SETTLE_AS_TEXT if is_text else VOTES_TO_SETTLE) - self.votes_cast)
 
 

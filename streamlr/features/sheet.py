@@ -23,6 +23,7 @@ class Sheet:
         self.zone = catalog.times.zone
         self.usable: Mask = np.ones(self.size, np.bool_)
         self.rejects: list[Reject] = []
+        self.gaps: dict[str, Mask] = {}  # of the columns read as numbers; a full one may be absent
         self.columns: dict[str, Cells] = defaultdict(Cells)
         self.layouts: list[tuple[Ints, Collection[str]]] = []  # rows, and the names that they have
         self._catalog = catalog
@@ -36,6 +37,8 @@ class Sheet:
             self.layouts.append((rows, tuple(names)))
 
     def reject(self, rows: Ints, reason: Reason, detail: str | Callable[[int], str]) -> None:
+        if not len(rows):
+            return
         for row in rows[self.usable[rows]].tolist():
             text = detail if isinstance(detail, str) else detail(row)
             self.rejects.append(Reject(int(self.origins[row]), reason, text))
@@ -57,10 +60,13 @@ class Sheet:
                 self.columns[name].numbers(x[:, place], times)
             else:
                 x[:, place] = np.nan
-        if x.size and not (x.min() >= -MAX_MAGNITUDE and x.max() <= MAX_MAGNITUDE):
-            wild = np.abs(x) > MAX_MAGNITUDE
-            for place in np.flatnonzero(wild.any(axis=0)).tolist():
-                self._reject_numbers(np.flatnonzero(wild[:, place]), names[place], reason)
+        with np.errstate(all="ignore"):  # one product finds the columns with a gap or a huge value
+            is_clean = np.vecdot(x.T, x.T) < MAX_MAGNITUDE
+        for place in np.flatnonzero(~is_clean).tolist():
+            name, column = names[place], x[:, place]
+            self.gaps[name] = np.isnan(column)
+            if (wild := np.abs(column) > MAX_MAGNITUDE).any():
+                self._reject_numbers(np.flatnonzero(wild), name, reason)
         return x
 
     def numbers(self, name: str, reason: Reason = Reason.BAD_FEATURE) -> Floats:

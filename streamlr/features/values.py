@@ -6,7 +6,6 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
-from functools import lru_cache
 
 from streamlr.batch import Scalar
 from streamlr.errors import SettingsError
@@ -14,6 +13,7 @@ from streamlr.features.schema import CATEGORY, NUMBER, TIME
 
 MAX_MAGNITUDE = 1e100
 MAX_LEVEL_LENGTH = 100
+CACHED_LEVELS = 1 << 15
 EXACT_INTEGERS = 2**53  # larger ones are ids, and two of them must not round to one level
 UNREADABLE = math.inf  # so that one test of magnitude finds every bad number
 
@@ -73,15 +73,23 @@ def number_of(value: Scalar, times: Times | None) -> float:
     return _BOOLEANS.get(text.lower(), UNREADABLE)
 
 
-def level_of(value: Scalar) -> str | None:
-    """None if missing. 7, 7.0 and "7.0" are one level, and "007" is another."""
-    if value is None:
-        return None
-    text = str(value).strip()
-    return _short_level(text) if len(text) <= MAX_LEVEL_LENGTH else _level(text)
+class _Levels(dict[Scalar, str | None]):
+    """Remembers short texts, which is most of what a category holds."""
+
+    def __missing__(self, value: Scalar) -> str | None:
+        level = None if value is None else _level(str(value).strip())
+        if isinstance(value, str) and len(value) <= MAX_LEVEL_LENGTH:
+            if len(self) >= CACHED_LEVELS:
+                self.clear()
+            self[value] = level
+        return level
+
+
+level_of = _Levels().__getitem__
 
 
 def _level(text: str) -> str | None:
+    """None if missing. 7, 7.0 and "7.0" are one level, and "007" is another."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     if len(text) > MAX_LEVEL_LENGTH:
@@ -95,9 +103,6 @@ def _level(text: str) -> str | None:
     if (number := _JSON_NUMBER.fullmatch(text)) and (number[2] or number[3]):
         return str(float(text)).removesuffix(".0")
     return text
-
-
-_short_level = lru_cache(1 << 15)(_level)
 
 
 def has_vote(value: Scalar) -> bool:

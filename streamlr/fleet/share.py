@@ -67,7 +67,9 @@ class Share:
             self.stops = {p: min(stops.get(p, 0), end) for p, end in survey.ends.items()}
             own_stops = self._own({p: max(self.stops[p], starts[p]) for p in starts})
         reader = client.reader(connection, topic, options.group, starts)
-        self._feed = Feed(reader, self._position.offsets, own_stops, options.batch_size)
+        self._feed = Feed(
+            reader, self._position.offsets, own_stops, options.batch_size, reading.whole_messages
+        )
 
     @property
     def offsets(self) -> dict[int, int]:

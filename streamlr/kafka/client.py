@@ -37,14 +37,6 @@ class TopicInfo(NamedTuple):
     leaderless: list[int]
 
 
-class Run(NamedTuple):
-    """Consecutive messages of one partition."""
-
-    partition: int
-    messages: list[Native]
-    value_bytes: int
-
-
 class Admin(Protocol):
     def describe(self, topic: str) -> TopicInfo | None:
         """None if there is no such topic. Never creates one."""
@@ -64,8 +56,11 @@ class Admin(Protocol):
 class Reader(Protocol):
     out_of_range: bool  # set once a position turns out not to be in the log
 
-    def poll(self, wanted: int, seconds: float) -> list[Run]:
-        """Wait for up to `wanted` messages. The rest of their fetch may come with them."""
+    def poll(self, wanted: int, seconds: float) -> list[list[Native]]:
+        """Wait for up to `wanted` messages, which come in lists of one partition each.
+
+        The rest of their fetch may come with them.
+        """
 
     def position(self, partition: int) -> int:
         """The next offset to poll, past transaction markers. Negative while unknown."""
@@ -78,7 +73,7 @@ class Reader(Protocol):
     def close(self) -> None:
         """The methods below keep working."""
 
-    def offset(self, message: Native) -> int: ...
+    def offsets(self, messages: Iterable[Native]) -> Iterable[int | None]: ...
 
     def values(self, messages: Iterable[Native]) -> Iterable[bytes | None]: ...
 

@@ -1,17 +1,14 @@
 """One reader's life: polling it into the mixer, and taking batches with their offsets."""
 
 import time
-from bisect import bisect_left
-from collections.abc import Callable
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from streamlr.batch import Ints
-from streamlr.kafka.client import Reader, Run
-from streamlr.kafka.mixer import Mixer, interleaving
-from streamlr.source import Delivery, Message, Progress
+from streamlr.kafka.client import Reader
+from streamlr.kafka.mixer import Mixer
+from streamlr.kafka.run import Run
+from streamlr.kafka.taken import Taken
 
 IDLE_SECONDS = 0.25
 BATCH_SECONDS = 0.05
@@ -22,26 +19,19 @@ POSITION_SECONDS = 1.0
 # No topic is deleted, recreated and filled up to the same offset faster than this.
 RECREATE_SECONDS = 0.02
 REFILL_PER_SECOND = 1_000_000
-OBJECT_BYTES = 250  # what a message costs in memory beside its content
-
-
-class Taken(NamedTuple):
-    values: list[bytes | None]
-    message: Callable[[int], Message]
-
-    def delivery(self, topic: str, progress: Progress) -> Delivery:
-        def locate(index: int) -> str:
-            found = self.message(index)
-            return f"{topic}[{found.partition}]@{found.offset}"
-
-        return Delivery(self.values, progress, locate, self.message)
 
 
 class Feed:
     def __init__(
-        self, reader: Reader, offsets: dict[int, int], stops: dict[int, int] | None, batch_size: int
+        self,
+        reader: Reader,
+        offsets: dict[int, int],
+        stops: dict[int, int] | None,
+        batch_size: int,
+        whole_messages: bool,
     ) -> None:
         """With `stops`, nothing is read from those offsets on."""
+        self._whole_messages = whole_messages
         self.reader = reader
         self.offsets = dict(offsets)  # the next to be taken
         self.resumed_at = 0.0  # when the log last moved after a pause long enough to replace it
@@ -75,14 +65,7 @@ class Feed:
         runs = self._mixer.take(self._unfetched())
         for partition in runs:
             self._update_offset(partition)
-        messages = list(chain.from_iterable(runs.values()))
-        values = self.reader.values(messages)
-        unpack = self.reader.unpack
-        if len(runs) < 2:
-            return Taken(list(values), lambda index: unpack(messages[index]))
-        order = interleaving([len(run) for run in runs.values()])
-        mixed = np.fromiter(values, object, len(messages))[order].tolist()
-        return Taken(mixed, lambda index: unpack(messages[order[index]]))
+        return Taken(runs.values(), self.reader)
 
     def close(self) -> None:
         """Messages that are waiting can still be taken."""
@@ -104,21 +87,19 @@ class Feed:
         return not self._mixer.has_batch() or self._mixer.is_uneven(unfetched)
 
     def _poll(self, wanted: int, seconds: float) -> None:
-        runs = self.reader.poll(wanted, seconds)
+        polled = self.reader.poll(wanted, seconds)
+        runs = [Run.of(messages, self.reader, self._whole_messages) for messages in polled]
         for run in runs:
             self._receive(run)
         self._pace(receiving=runs[-1].partition if runs else None)
 
     def _receive(self, run: Run) -> None:
-        partition, messages, value_bytes = run
-        sample = self.reader.unpack(messages[0])
-        bytes_each = OBJECT_BYTES + value_bytes // len(messages) + envelope_bytes(sample)
-        next_offset = self.reader.offset(messages[-1]) + 1
-        if self._stops is not None and next_offset > self._stops[partition]:
-            del messages[bisect_left(messages, self._stops[partition], key=self.reader.offset) :]
-        if messages:
-            self._mixer.add(partition, messages, bytes_each)
-        self._advance(partition, next_offset)
+        next_offset = int(run.offsets[-1]) + 1
+        if self._stops is not None and next_offset > self._stops[run.partition]:
+            run = run[: run.offsets.searchsorted(self._stops[run.partition])]
+        if run:
+            self._mixer.add(run)
+        self._advance(run.partition, next_offset)
 
     def _pass_markers(self) -> None:
         """A log can end in offsets that hold no message, which only the client knows of."""
@@ -143,14 +124,14 @@ class Feed:
 
     def _update_offset(self, partition: int) -> None:
         if self._mixer.counts[partition]:
-            self.offsets[partition] = self.reader.offset(self._mixer.first(partition))
+            self.offsets[partition] = self._mixer.first_offset(partition)
         else:
             self.offsets[partition] = int(self._fetched[partition])
 
     def _pace(self, receiving: int | None = None) -> None:
         """Pause the partitions that crowd others out of the window, until they have drained."""
         unfetched = self._unfetched()
-        paused = self._paused & self._mixer.over_share(unfetched)
+        paused = self._paused & ~self._mixer.drained(unfetched)
         if self._mixer.is_uneven(unfetched):
             paused |= self._mixer.crowding(unfetched, receiving)
         if self._stops is not None:
@@ -164,8 +145,3 @@ class Feed:
 
 def by_partition(offsets: dict[int, int]) -> Ints:
     return np.array([offsets[partition] for partition in range(len(offsets))], np.intp)
-
-
-def envelope_bytes(message: Message) -> int:
-    headers = sum(len(name) + len(value or b"") for name, value in message.headers)
-    return len(message.key or b"") + headers

@@ -6,22 +6,15 @@ draws on every partition in proportion to what it has left, which makes them all
 """
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
 from streamlr.batch import Floats, Ints, Mask
-from streamlr.kafka.client import Native
+from streamlr.kafka.run import Run
 
 WINDOW_BYTES = 32 << 20
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 6 << 20
 GOLDEN_RATIO = (5**0.5 - 1) / 2
-
-
-@dataclass
-class Waiting:
-    messages: list[Native]
-    bytes_each: int
 
 
 class Mixer:
@@ -30,24 +23,24 @@ class Mixer:
     def __init__(self, partitions: int, batch_size: int) -> None:
         self.counts = np.zeros(partitions, np.intp)
         self._bytes = np.zeros(partitions, np.intp)
-        self._queues: list[deque[Waiting]] = [deque() for _ in range(partitions)]
+        self._queues: list[deque[Run]] = [deque() for _ in range(partitions)]
         self._batch_size = batch_size
         self._rounding = 0.0
 
     def __len__(self) -> int:
         return int(self.counts.sum())
 
-    def add(self, partition: int, messages: list[Native], bytes_each: int) -> None:
-        self._queues[partition].append(Waiting(messages, bytes_each))
-        self.counts[partition] += len(messages)
-        self._bytes[partition] += len(messages) * bytes_each
+    def add(self, run: Run) -> None:
+        self._queues[run.partition].append(run)
+        self.counts[run.partition] += len(run)
+        self._bytes[run.partition] += len(run) * run.bytes_each
 
     def clear(self) -> None:
         for partition, count in enumerate(self.counts.tolist()):
             self._pop(partition, count)
 
-    def first(self, partition: int) -> Native:
-        return self._queues[partition][0].messages[0]
+    def first_offset(self, partition: int) -> int:
+        return int(self._queues[partition][0].offsets[0])
 
     def is_full(self) -> bool:
         return int(self._bytes.sum()) >= WINDOW_BYTES
@@ -60,8 +53,9 @@ class Mixer:
         short = self.counts < self._batch_length() * self._shares(unfetched)
         return bool((short & (unfetched > 0)).any())
 
-    def over_share(self, unfetched: Ints) -> Mask:
-        return self._bytes > WINDOW_BYTES * self._shares(unfetched)
+    def drained(self, unfetched: Ints) -> Mask:
+        """The partitions worth resuming. Few and long turns waste the least."""
+        return self._bytes <= WINDOW_BYTES * self._shares(unfetched) / 4
 
     def crowding(self, unfetched: Ints, receiving: int | None) -> Mask:
         """The partitions worth pausing. A pause has the client drop what it fetched ahead."""
@@ -75,7 +69,7 @@ class Mixer:
         crowding: Mask = self._bytes > WINDOW_BYTES * limits
         return crowding
 
-    def take(self, unfetched: Ints) -> dict[int, list[Native]]:
+    def take(self, unfetched: Ints) -> dict[int, list[Run]]:
         """The next batch, by partition."""
         quotas = self.counts.copy()
         length = self._batch_length()
@@ -87,18 +81,17 @@ class Mixer:
             quotas = np.minimum(quotas, np.diff(edges, prepend=0))
         return {p: self._pop(p, int(quotas[p])) for p in np.flatnonzero(quotas).tolist()}
 
-    def _pop(self, partition: int, count: int) -> list[Native]:
-        queue = self._queues[partition]
-        taken: list[Native] = []
-        while len(taken) < count:
-            run = queue[0]
-            part = run.messages[: count - len(taken)]
-            del run.messages[: len(part)]
-            taken += part
-            self._bytes[partition] -= len(part) * run.bytes_each
-            if not run.messages:
-                queue.popleft()
+    def _pop(self, partition: int, count: int) -> list[Run]:
+        queue, taken = self._queues[partition], []
         self.counts[partition] -= count
+        while count:
+            run = queue.popleft()
+            if len(run) > count:
+                queue.appendleft(run[count:])
+                run = run[:count]
+            taken.append(run)
+            count -= len(run)
+            self._bytes[partition] -= len(run) * run.bytes_each
         return taken
 
     def _batch_length(self) -> int:
@@ -109,12 +102,3 @@ class Mixer:
     def _shares(self, unfetched: Ints) -> Floats:
         left = self.counts + unfetched
         return left / max(1, int(left.sum()))
-
-
-def interleaving(lengths: list[int]) -> Ints:
-    """The order that spreads each of these joined runs evenly over the whole."""
-    sizes = np.repeat(lengths, lengths)
-    firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
-    fractions = (np.arange(len(sizes)) - firsts + 0.5) / sizes
-    # numpy sorts 16-bit keys in linear time. Being stable, it keeps each run in order.
-    return np.argsort((fractions * 0xFFFF).astype(np.uint16), kind="stable")

@@ -17,6 +17,7 @@ class TopicOptions:
     until_end: bool = False
     group_id: str = DEFAULT_GROUP
     accept_lost_records: bool = False
+    whole_messages: bool = False  # otherwise keys and headers may be left out
 
     def __post_init__(self) -> None:
         if not self.topic:

@@ -26,6 +26,11 @@ class ServiceSettings(RegistrySettings, LearningSettings, TopicSettings):
         description="The port for metrics, health and the status page; 0 picks a free one",
     )
 
+    @property
+    def whole_messages(self) -> bool:
+        """A dead letter keeps its key and headers, and a schema's id can be in a header."""
+        return bool(self.dead_letter_topic or self.schema_registry_url)
+
     @model_validator(mode="after")
     def _separate_updates(self) -> Self:
         if self.updates_topic and self.updates_topic in (self.topic, self.dead_letter_topic):

@@ -1,20 +1,35 @@
-"""Through a backlog, one delivery is parsed on a second core while the next is read."""
+"""Through a backlog, a second core parses the next few deliveries while one is being learned.
+
+Rather than wait for the parser, this process reads on. If the parser has no room for what it has
+read, it parses that itself, so both cores stay busy whichever half of the work is the larger.
+"""
 
 import logging
+import math
 import os
 from collections import deque
+from dataclasses import dataclass
 
 from streamlr.batch import Table
-from streamlr.decode.usual import ReadAhead, Usual
+from streamlr.decode.usual import SAMPLES, ReadAhead, Usual, UsualReader
 from streamlr.features.schema import Rules
+from streamlr.features.selection import Selection
 from streamlr.source import Delivery, Progress, Source, SourceStatus
-from streamlr.trainer.parser import Parser
+from streamlr.trainer.parser import TRAYS, Parser
 
 log = logging.getLogger(__name__)
 
-BACKLOG_MESSAGES = 2000  # a smaller delivery is a live stream's, and must not wait for the next
-BACKLOG_DELIVERIES = 4  # fewer would not repay starting a process
+BACKLOG_BYTES = 256 << 10  # a smaller delivery is a live stream's, and must not wait for the next
+AHEAD_BYTES = 16 << 20
 REST_DELIVERIES = 100  # after one that was not JSON of one shape
+
+
+@dataclass
+class Ahead:
+    delivery: Delivery | None
+    size: int = 0  # roughly, in bytes; 0 unless it is being parsed ahead
+    is_with_parser: bool = False
+    usual: Usual | None = None
 
 
 class Lookahead:
@@ -23,20 +38,18 @@ class Lookahead:
     def __init__(self, source: Source, rules: Rules) -> None:
         self._source = source
         self._rules = rules
+        self._reader = UsualReader(Selection(rules))
         self._parser: Parser | None = None
-        self._ahead: deque[Delivery | None] = deque()
-        self._is_asked = False  # about the delivery that comes next
-        self._to_let_pass = BACKLOG_DELIVERIES if _cores() > 1 else float("inf")
+        self._ahead: deque[Ahead] = deque()
+        self._to_let_pass = 0 if _cores() > 1 else math.inf
 
     def read(self) -> Delivery | None:
-        delivery = self._ahead.popleft() if self._ahead else self._source.read()
-        if delivery is None or not (self._is_asked or self._ask(delivery)):
-            return delivery
-        following = self._source.read()
-        self._ahead.append(following)
-        self._is_asked = following is not None and self._ask(following)
-        usual = self._answer()
-        return ReadAhead(**vars(delivery), usual=usual)
+        while not self._ahead or self._should_read_on():
+            self._ahead.append(Ahead(self._source.read()))
+            self._start_parsing(self._ahead[-1])
+        first = self._ahead.popleft()
+        usual = self._answer() if first.is_with_parser else first.usual
+        return first.delivery and ReadAhead(**vars(first.delivery), usual=usual)
 
     def commit(self, progress: Progress) -> None:
         self._source.commit(progress)
@@ -49,20 +62,29 @@ class Lookahead:
             self._parser.close()
         self._source.close()
 
-    def _ask(self, delivery: Delivery) -> bool:
-        values = delivery.content
-        if isinstance(values, Table) or len(values) < BACKLOG_MESSAGES:
+    def _should_read_on(self) -> bool:
+        ahead = self._ahead
+        if not (self._parser and ahead[0].is_with_parser and ahead[-1].size):
             return False
+        has_room = len(ahead) <= TRAYS and sum(one.size for one in ahead) < AHEAD_BYTES
+        return len(ahead) == 1 or (has_room and not self._parser.has_answer())
+
+    def _start_parsing(self, ahead: Ahead) -> None:
+        values = ahead.delivery.content if ahead.delivery else []
+        if isinstance(values, Table) or len(values) < SAMPLES:
+            return
+        if (size := len(values) * len(values[0] or b"")) < BACKLOG_BYTES:
+            return
         self._to_let_pass -= 1
+        if self._to_let_pass >= 0:
+            return
         try:
-            if self._to_let_pass < 0:
-                self._parser = self._parser or Parser(self._rules)
-                if self._parser.has_started():
-                    self._parser.ask(values)
-                    return True
+            self._parser = self._parser or Parser(self._rules)
+            ahead.size, ahead.is_with_parser = size, self._parser.ask(values)
         except OSError as error:
             self._do_without(error)
-        return False
+        if not ahead.is_with_parser:
+            ahead.usual = self._reader.read(values)
 
     def _answer(self) -> Usual | None:
         assert self._parser
@@ -72,12 +94,13 @@ class Lookahead:
             self._do_without(error)
             return None
         if usual is None:
-            self._to_let_pass = REST_DELIVERIES
+            self._to_let_pass = max(self._to_let_pass, REST_DELIVERIES)
         return usual
 
     def _do_without(self, error: OSError) -> None:
-        log.warning("Parsing on one core from now on: %s", error)
-        self._to_let_pass = float("inf")
+        if self._to_let_pass < math.inf:
+            log.warning("Parsing on one core from now on: %s", error)
+        self._to_let_pass = math.inf
 
 
 def _cores() -> int:

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from streamlr.kafka.mixer import Mixer, interleaving
+from streamlr.kafka.mixer import Mixer
+from streamlr.kafka.run import Run
+from streamlr.kafka.taken import interleaving
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -11,14 +13,14 @@ def test_partitions_drain_in_order_and_together(seed):
     batch_size = int(random.choice([1, 7, 100]))
     mixer = Mixer(len(sizes), batch_size)
     for partition, size in enumerate(sizes):
-        for run in np.array_split(np.arange(size), 3):
-            mixer.add(partition, run.tolist(), bytes_each=100)
+        for offsets in np.array_split(np.arange(size), 3):
+            mixer.add(Run(partition, offsets, offsets, offsets, bytes_each=100))
     taken = [[] for _ in sizes]
     while mixer:
         batch = mixer.take(np.zeros_like(sizes))
-        assert 0 < sum(map(len, batch.values())) <= batch_size
-        for partition, messages in batch.items():
-            taken[partition] += messages
+        assert 0 < sum(len(run) for runs in batch.values() for run in runs) <= batch_size
+        for partition, runs in batch.items():
+            taken[partition] += [value for run in runs for value in run.values]
         assert np.ptp(mixer.counts / sizes) < 0.1
     assert taken == [list(range(size)) for size in sizes]
 

@@ -9,14 +9,15 @@ from streamlr.errors import SettingsError
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.options import TopicOptions
 from streamlr.settings.kafka import TopicSettings
+from streamlr.settings.train import ServiceSettings
 
 ADDRESS = "127.0.0.1:1"
 LOGIN = {"sasl_mechanism": "plain", "sasl_username": "user", "sasl_password": "dummy-secret"}
 
 
 def test_settings_fill_the_dataclasses_and_hide_secrets():
-    settings = TopicSettings(
-        bootstrap_servers=ADDRESS, topic="t", security_protocol="sasl_ssl", **LOGIN
+    settings = ServiceSettings(
+        checkpoints="c", bootstrap_servers=ADDRESS, topic="t", security_protocol="sasl_ssl", **LOGIN
     )
     connection = settings.options(Connection)
     assert (connection.security_protocol, connection.sasl_password) == ("SASL_SSL", "dummy-secret")

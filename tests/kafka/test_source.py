@@ -44,6 +44,23 @@ def test_messages_arrive_whole_and_can_be_located(kafka, connection):
     assert found[f"{topic}[1]@2"].value == b""
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_messages_are_located_across_gaps_and_keep_keys_on_request(kafka, connection, whole):
+    topic = kafka.create_topic()
+    producer = kafka.producer(transactional_id=topic)
+    producer.init_transactions()
+    for value in numbered(0, 3):  # each commit's marker takes an offset
+        producer.begin_transaction()
+        producer.produce(topic, value, b"k")
+        producer.commit_transaction()
+    wait_until(lambda: kafka.end_offsets(topic) == {0: 6})
+    deliveries = read_all(connection, topic, whole_messages=whole).deliveries
+    found = [d.message(index) for d in deliveries for index in range(len(d.content))]
+    assert [message.offset for message in found] == [0, 2, 4]
+    assert [message.value for message in found] == numbered(0, 3)
+    assert {message.key for message in found} == {b"k" if whole else None}
+
+
 def test_librdkafka_passes_a_header_name_that_is_not_text(kafka):
     class NotText(str):
         def encode(self, *_):

@@ -37,11 +37,11 @@ def parsers(monkeypatch):
         before = set(children.read_text().split())
         parser = Parser(rules)
         started.extend(map(int, set(children.read_text().split()) - before))
-        wait_for(parser.has_started)
+        wait_for(parser.has_answer)
         return parser
 
     monkeypatch.setattr(lookahead, "Parser", start)
-    monkeypatch.setattr(lookahead, "BACKLOG_MESSAGES", 60)
+    monkeypatch.setattr(lookahead, "BACKLOG_BYTES", 100)
     monkeypatch.setattr(lookahead, "REST_DELIVERIES", 1)
     monkeypatch.setattr(lookahead, "_cores", lambda: 2)
     return started

@@ -10,7 +10,7 @@ from kafka import TopicPartition, errors
 
 from streamlr.errors import SourceError
 from streamlr.kafka import client
-from streamlr.kafka.client import Native, Run
+from streamlr.kafka.client import Native
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.kafka_python.config import connect
 from streamlr.source import Message
@@ -39,12 +39,11 @@ class Reader:
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(topic, partition), offset)
 
-    def poll(self, wanted: int, seconds: float) -> list[Run]:
+    def poll(self, wanted: int, seconds: float) -> list[list[Native]]:
         polled = {}
         with self._translated():
             polled = self._consumer.poll(seconds * 1000)
-        size = attrgetter("serialized_value_size")
-        return [Run(key.partition, run, sum(map(size, run))) for key, run in polled.items()]
+        return list(polled.values())
 
     def position(self, partition: int) -> int:
         offset = None
@@ -61,8 +60,8 @@ class Reader:
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=0)
 
-    def offset(self, message: Native) -> int:
-        return int(message.offset)
+    def offsets(self, messages: Iterable[Native]) -> Iterable[int]:
+        return map(attrgetter("offset"), messages)
 
     def values(self, messages: Iterable[Native]) -> Iterable[bytes | None]:
         return map(attrgetter("value"), messages)

@@ -9,12 +9,11 @@ import confluent_kafka as ck
 from confluent_kafka import KafkaError, TopicPartition
 
 from streamlr.errors import SourceError
-from streamlr.kafka.client import Native, Run
+from streamlr.kafka.client import Native
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.librdkafka.config import consumer_config, topic_partitions
 from streamlr.source import Message
 
-SIZE_SAMPLE = 256
 # On a name that is not UTF-8, a direct call would leave the error to surface later.
 HEADERS = methodcaller("headers")
 OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
@@ -38,21 +37,13 @@ class Reader:
         self._consumer = ck.Consumer(consumer_config(connection, group))
         self._consumer.assign(topic_partitions(topic, offsets))
 
-    def poll(self, wanted: int, seconds: float) -> list[Run]:
+    def poll(self, wanted: int, seconds: float) -> list[list[Native]]:
         messages: list[Native] = self._consumer.consume(wanted, seconds)
         if any(map(ck.Message.error, messages)):
             for event in filter(ck.Message.error, messages):
                 self._note(event)
             messages = list(filterfalse(ck.Message.error, messages))
-        runs = []
-        for _, group in groupby(messages, ck.Message.partition):
-            run: list[Native] = list(group)
-            # The size only bounds memory, so that of a long run can be estimated.
-            sample = run[:: 1 + len(run) // SIZE_SAMPLE]
-            runs.append(
-                Run(run[0].partition(), run, sum(map(len, sample)) * len(run) // len(sample))
-            )
-        return runs
+        return [list(run) for _, run in groupby(messages, ck.Message.partition)]
 
     def _note(self, event: Native) -> None:
         """librdkafka retries after any error that is not named here."""
@@ -82,8 +73,8 @@ class Reader:
     def close(self) -> None:
         self._consumer.close()
 
-    def offset(self, message: Native) -> int:
-        return int(message.offset())
+    def offsets(self, messages: Iterable[Native]) -> Iterable[int | None]:
+        return map(ck.Message.offset, messages)
 
     def values(self, messages: Iterable[Native]) -> Iterable[bytes | None]:
         return map(ck.Message.value, messages)
