@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from streamlr.batch import Column, Floats
+from streamlr.batch import Coded, Column, Floats
 from streamlr.decode.flatten import MAX_DEPTH
 from streamlr.errors import BadRecord, Reason
 from streamlr.features.catalog import MAX_COLUMNS
@@ -67,7 +67,7 @@ def cells(array: pa.Array) -> Column:
     if kind in TEXT:
         return text(array)
     if types.is_dictionary(kind):
-        return _look_up(cells(array.dictionary), floats(array.indices))
+        return _look_up(cells(array.dictionary), floats(array.indices))[:]  # less unused values
     return np.full(len(array), np.nan)  # nulls, and binary data
 
 
@@ -85,18 +85,17 @@ def floats(array: pa.Array) -> Floats:
 
 
 def text(array: pa.Array, strip: bool = False) -> Column:
-    """Rows with the same text share one string, which is quicker to make and to look up."""
     encoded = _takeable(array).dictionary_encode()
     levels = encoded.dictionary.to_pylist()
     return _look_up(list(map(str.strip, levels)) if strip else levels, floats(encoded.indices))
 
 
 def _look_up(levels: Column, codes: Floats) -> Column:
-    places = np.nan_to_num(codes, nan=-1).astype(np.intp)
-    if isinstance(levels, np.ndarray):
-        return np.append(levels, np.nan)[places]
-    found: Column = np.array([*levels, None], object)[places].tolist()
-    return found
+    if np.isnan(codes).any():
+        codes = np.nan_to_num(codes, nan=len(levels))
+        levels = np.append(levels, np.nan) if isinstance(levels, np.ndarray) else [*levels, None]
+    places = codes.astype(np.intp)
+    return levels[places] if isinstance(levels, np.ndarray) else Coded(list(levels), places)
 
 
 def _leaves(name: str, array: pa.Array, depth: int, is_wrapper: bool = False) -> Leaves:

@@ -55,12 +55,17 @@ class Catalog:
     def knows(self, name: str) -> bool:
         return name in self.columns or name in self._named
 
-    def is_number(self, written: str) -> bool:
-        """Whether a reader may parse this column as numbers, with no loss."""
-        name = written if written in self.columns else self._spellings.get(fold(written), "")
+    def is_number(self, written: str) -> bool | None:
+        """Whether a reader may parse this column as numbers, with no loss. Any thread may ask.
+
+        None if its values have yet to tell.
+        """
+        name = written if written in self.columns else self._spellings.get(fold(written), written)
         if profile := self.columns.get(name):
             return profile.role == NUMBER and not profile.votes_wanted
-        return name in self.selection.labels
+        if name in self.selection.labels:
+            return True
+        return False if self.selection.is_categorical(name) else None
 
     def resolve(self, written: Collection[str], new_spellings: dict[str, str]) -> dict[str, str]:
         """Map our names to one record's. `KM` is `km`, unless the record has both."""

@@ -82,6 +82,6 @@ def _present(rows: Ints, values: Column) -> Iterator[tuple[int, Scalar]]:
     if isinstance(values, np.ndarray):
         known = ~np.isnan(values)
         return zip(rows[known].tolist(), values[known].tolist(), strict=True)
-    if not any(map(has_vote, Coded.of(values).values)):
+    if not any(map(has_vote, set(values))):
         return iter(())
     return zip(rows.tolist(), values, strict=True)

@@ -1,13 +1,15 @@
 """CSV and TSV. The standard library defines the result; pyarrow is a faster way to the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from streamlr.batch import Column, Table
+from streamlr.batch import Coded, Column, Table
 from streamlr.errors import Reason, Reject
+from streamlr.features.values import has_vote, is_numeral
 from streamlr.files.layout import Layout, Row, read_rows
 from streamlr.files.lines import Lines
 from streamlr.files.numbers import Numbers
@@ -16,20 +18,31 @@ from streamlr.files.pieces import MIN_ROWS, Piece
 FAST_AFTER_BYTES = 1 << 20  # a smaller file is read in less time than pyarrow takes to import
 FAST_PIECE_BYTES = 4 << 20
 
+IsNumber = Callable[[str], bool | None]  # of a column: None while its values have yet to tell
+
 
 class Delimited:
-    def __init__(self, layout: Layout, decimal: str | None, is_number: Callable[[str], bool]):
+    def __init__(self, layout: Layout, decimal: str | None, is_number: IsNumber):
         self._layout = layout
         self._numbers = Numbers(decimal, layout.delimiter)
         self._is_number = is_number
+        self._all_numerals: set[str] = set()  # new columns that have held nothing else so far
         self._has_pyarrow = find_spec("pyarrow") is not None
         self._bytes_split = 0
         self._appetite = MIN_ROWS
 
-    def settle_decimal_mark(self, top: Lines) -> None:
+    def survey(self, top: Lines) -> None:
         """Look at the top even when resuming further down, so that every run reads alike."""
         rows = read_rows(top.after(self._layout.header_end), self._layout.delimiter, final=False)
-        self._numbers.settle(self._columns([row for row in rows if not self._problem(row)]))
+        columns = self._columns([row for row in rows if not self._problem(row)])
+        self._numbers.settle(columns)
+        self._all_numerals = {
+            name
+            for name, cells in columns.items()
+            if self._is_number(name) is None
+            and any(cells)
+            and all(map(is_numeral, filter(has_vote, cells)))
+        }
 
     def appetite(self) -> int:
         return self._appetite
@@ -38,6 +51,7 @@ class Delimited:
         piece = self._split_fast(lines, count)
         if piece is None:
             self._appetite = MIN_ROWS
+            self._all_numerals.clear()
             piece = self._split_plainly(lines, count, final)
         elif len(piece.lines.text) < FAST_PIECE_BYTES * 0.75:
             self._appetite = max(self._appetite, 2 * count)
@@ -47,7 +61,7 @@ class Delimited:
     def _split_fast(self, lines: Lines, count: int) -> Piece | None:
         if not self._has_pyarrow or self._bytes_split + len(lines.text) < FAST_AFTER_BYTES:
             return None
-        numeric = set(filter(self._is_number, self._layout.names.values()))
+        numeric = self._all_numerals.union(filter(self._is_number, self._layout.names.values()))
         if not numeric or len(lines) < count:
             return None
         from streamlr.files.fast import read_columns
@@ -57,10 +71,11 @@ class Delimited:
         if columns is None:
             return None
         line_numbers = range(lines.first, lines.first + count)
-        text = {name: cells for name, cells in columns.items() if isinstance(cells, list)}
-        self._numbers.settle(text)
-        for name, cells in text.items():
-            columns[name] = self._numbers.rewrite(name, cells, line_numbers)
+        text: dict[str, Any] = {name: c for name, c in columns.items() if isinstance(c, Coded)}
+        self._numbers.settle({name: coded.values for name, coded in text.items()})
+        for name, coded in text.items():
+            values = self._numbers.rewrite(name, coded.values, _finder(coded, line_numbers))
+            columns[name] = Coded(values, coded.codes)
         return Piece(Table(columns, np.arange(count)), lines, line_numbers)
 
     def _split_plainly(self, lines: Lines, count: int, final: bool) -> Piece:
@@ -80,7 +95,8 @@ class Delimited:
         self._numbers.settle(text)
         good_lines = [row.line for row in good]
         columns: dict[str, Column] = {
-            name: self._numbers.rewrite(name, cells, good_lines) for name, cells in text.items()
+            name: self._numbers.rewrite(name, cells, _finder(cells, good_lines))
+            for name, cells in text.items()
         }
         table = Table(columns, np.array(origins, np.intp))
         return Piece(table, lines, [row.line for row in rows], rejects)
@@ -102,3 +118,7 @@ class Delimited:
             name: list(map(str.strip, by_index[index])) if rows else []
             for index, name in self._layout.names.items()
         }
+
+
+def _finder(cells: Sequence[str], line_numbers: Sequence[int]) -> Callable[[str], int]:
+    return lambda cell: line_numbers[cells.index(cell)]

@@ -1,7 +1,7 @@
 """Rewrites numbers such as 3,2 and $1,234.5 as plain ones, and never guesses what 1,234 means."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from streamlr.errors import SourceError
 
@@ -47,7 +47,7 @@ class Numbers:
         elif self._comma_separated and any("." in cell and _is_ambiguous(cell) for cell in marked):
             self.mark = "."
 
-    def rewrite(self, name: str, cells: list[str], line_numbers: Sequence[int]) -> list[str]:
+    def rewrite(self, name: str, cells: list[str], line_of: Callable[[str], int]) -> list[str]:
         if self._are_plain(cells):
             return cells
         bare = {cell: _bare(cell) for cell in dict.fromkeys(cells)}
@@ -58,7 +58,7 @@ class Numbers:
             in_doubt = self.mark is None or (contradicted and self.mark not in cell)
             if in_doubt and _is_ambiguous(digits):
                 raise SourceError(
-                    f"line {line_numbers[cells.index(cell)]}: {cell} in column {name!r} could "
+                    f"line {line_of(cell)}: {cell} in column {name!r} could "
                     "have a decimal mark or a thousands separator. Say which mark is the "
                     "decimal one, with --decimal . or --decimal ,"
                 )

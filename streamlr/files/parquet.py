@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from streamlr.batch import Column, Floats, Table
+from streamlr.batch import Coded, Column, Floats, Table
 from streamlr.decode.arrow import columns, import_pyarrow
 from streamlr.errors import BadRecord, SourceError
 from streamlr.files.lines import Lines
@@ -92,5 +92,6 @@ def _checksum_lines(table: dict[str, Column], count: int) -> bytes:
 def _as_numbers(column: Column) -> Floats:
     if isinstance(column, np.ndarray):
         return column
-    numbers = [crc32(cell.encode()) if isinstance(cell, str) else cell for cell in column]
-    return np.array(numbers, np.float64)
+    coded = Coded.of(column)
+    numbers = [crc32(cell.encode()) if isinstance(cell, str) else cell for cell in coded.values]
+    return np.array(numbers, np.float64)[coded.codes]

@@ -1,16 +1,16 @@
 """A file, or standard input, as a Source."""
 
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from streamlr.batch import Table
 from streamlr.errors import SourceError
 from streamlr.files import history, parquet, text
 from streamlr.files.ahead import Ahead
+from streamlr.files.delimited import IsNumber
 from streamlr.files.lines import Lines, read_lines
 from streamlr.files.options import FileOptions
 from streamlr.files.pieces import Piece
@@ -29,14 +29,12 @@ class FileSource:
         options: FileOptions,
         progress: Progress = Progress(),  # noqa: B008  it is frozen
         batch_size: int = 4096,
-        is_number: Callable[[str], bool] = lambda name: False,
+        is_number: IsNumber = lambda name: False,
     ) -> None:
         self._stream = Stream(str(path))
         self._options = options
         self._batch_size = batch_size
         self._is_number = is_number
-        self._numeric: set[str] = set()  # so that only the caller's thread calls `is_number`
-        self._names: Iterable[str] = ()
         self._known = progress.files
         self._progress = progress
         self._position = history.start_of(self._stream.name)
@@ -46,7 +44,6 @@ class FileSource:
         self._deliveries = Ahead(self._read_all(progress))
 
     def read(self) -> Delivery | None:
-        self._numeric = set(filter(self._is_number, self._names))
         try:
             item = next(self._deliveries)
         except StopIteration:
@@ -56,8 +53,6 @@ class FileSource:
             return Delivery([], self._progress, str)
         delivery, self._fraction_read = item
         self._progress = delivery.progress
-        if isinstance(delivery.content, Table):
-            self._names = list(delivery.content.columns)
         return delivery
 
     def commit(self, progress: Progress) -> None:
@@ -113,7 +108,7 @@ class FileSource:
             self._position.rows,
             self._options,
             self._batch_size,
-            lambda name: name in self._numeric,
+            self._is_number,
         )
 
     def _parquet_pieces(self, chunks: Iterator[bytes], resources: ExitStack) -> Iterator[Piece]:

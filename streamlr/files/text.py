@@ -1,12 +1,12 @@
 """Reads a text file from where an earlier run stopped."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 
 from streamlr.errors import SourceError
-from streamlr.files.delimited import Delimited
+from streamlr.files.delimited import Delimited, IsNumber
 from streamlr.files.jsonlines import JsonLines, is_json
 from streamlr.files.layout import find_layout
 from streamlr.files.lines import Lines, read_lines
@@ -26,7 +26,7 @@ def read_pieces(
     learned_lines: int,
     options: FileOptions,
     batch_size: int,
-    is_number: Callable[[str], bool],
+    is_number: IsNumber,
 ) -> Iterator[Piece]:
     """The pieces after `learned_lines`. The first may have no rows, and only pass the header."""
     held: list[Lines] = []
@@ -41,7 +41,7 @@ def read_pieces(
             splitter = JsonLines()
         elif layout := find_layout(top, options, ended):
             splitter = Delimited(layout, options.decimal, is_number)
-            splitter.settle_decimal_mark(top)
+            splitter.survey(top)
             header_end = layout.header_end
         elif ended and not lines.text.strip():
             return

@@ -17,7 +17,9 @@ class ServiceSettings(RegistrySettings, LearningSettings, TopicSettings):
     updates_topic: str | None = Field(
         None, description="Learn from the summaries that workers write to this topic"
     )
-    batch_size: int = Field(8192, ge=1, le=1_000_000, description="The most records in one update")
+    batch_size: int = Field(
+        16_384, ge=1, le=1_000_000, description="The most records in one update"
+    )
     host: str = Field("127.0.0.1", min_length=1, description="The address to listen on")
     port: int = Field(
         8000,

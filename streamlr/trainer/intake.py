@@ -14,7 +14,7 @@ from streamlr.training import Training, Update
 if TYPE_CHECKING:
     from streamlr.kafka.dead_letters import DeadLetters
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16_384
 REJECTS_BEFORE_GIVING_UP = 1000
 ROUTINE = (Reason.TOMBSTONE, Reason.CHANGE_EVENT)  # a sound topic can open with any number
 
