@@ -18,7 +18,6 @@ from streamlr.kafka.connection import Connection
 from streamlr.kafka.dead_letters import DeadLetters
 from streamlr.kafka.source import KafkaSource, TopicOptions
 from streamlr.learner.state import LearnerOptions
-from streamlr.monitor.server import routes, serving
 from streamlr.monitor.state import Monitor
 from streamlr.registry import Registry, RegistryOptions
 from streamlr.settings.train import ServiceSettings, TrainSettings
@@ -128,6 +127,8 @@ def open_registry(settings: ServiceSettings, stack: ExitStack) -> ReadFramed | N
 
 
 def serve_monitor(settings: ServiceSettings, monitor: Monitor, stack: ExitStack) -> None:
+    from streamlr.monitor.server import routes, serving  # a run over a file starts faster without
+
     address = stack.enter_context(serving(routes(monitor), settings.host, settings.port))
     monitor.address = address
     log.info("Status at %s/ and metrics at %s/metrics", address, address)

@@ -15,8 +15,8 @@ JOIN_SECONDS = 1.0
 class Ahead(Generic[Item]):
     """Yields the generator's items, and None after each tick of time spent waiting for them."""
 
-    def __init__(self, items: Generator[Item, None, None]) -> None:
-        self._queue: queue.Queue[Item | BaseException] = queue.Queue(maxsize=1)
+    def __init__(self, items: Generator[Item, None, None], depth: int = 1) -> None:
+        self._queue: queue.Queue[Item | BaseException] = queue.Queue(depth)
         self._closed = False
         self._waited_seconds = 0.0
         # A daemon, since nothing can interrupt its read of an idle pipe.

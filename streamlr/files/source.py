@@ -19,6 +19,8 @@ from streamlr.source import Delivery, Progress, SourceStatus
 
 __all__ = ["FileOptions", "FileSource"]
 
+CHUNKS_AHEAD = 6  # the next piece's lines are found while pyarrow parses this one
+
 
 class FileSource:
     """Reads on another thread, a delivery or two ahead of its caller."""
@@ -90,18 +92,20 @@ class FileSource:
             return self._parquet_pieces(chunks, resources)
 
         lines = read_lines(chunks, self._options.encoding)
-        runs: text.Runs = lines
+        runs: text.Runs
         if stream.is_pipe:
             runs = self._pipe = resources.enter_context(closing(Ahead(stream.closed_after(lines))))
+            if self._known:
+                spool = text.Spool(runs)
+                self._resume(spool.record())
+                runs = spool.replay()
         else:
             resources.enter_context(stream.file)
-        if self._known and stream.is_pipe:
-            spool = text.Spool(runs)
-            self._resume(spool.record())
-            runs = spool.replay()
-        elif self._known:
-            self._resume(runs)
-            runs = read_lines(stream.chunks(), self._options.encoding)
+            if self._known:
+                self._resume(lines)
+                lines = read_lines(stream.chunks(), self._options.encoding)
+            # A slow disk is no pause in the input, and must not cut a batch short.
+            runs = filter(None, resources.enter_context(closing(Ahead(lines, CHUNKS_AHEAD))))
         return text.read_pieces(
             runs,
             stream.name,
