@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+import msgspec
 
 from streamlr.batch import Table
 from streamlr.errors import Reject
@@ -43,7 +45,7 @@ class Progress:
     fleet: FleetPosition = field(default_factory=FleetPosition)
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct, frozen=True):
     partition: int
     offset: int
     key: bytes | None

@@ -86,11 +86,11 @@ class Decoder:
             raise BadRecord(Reason.TOMBSTONE, "the value is null")
         if len(value) > MAX_MESSAGE_BYTES:
             raise BadRecord(Reason.TOO_LARGE, f"it is over {MAX_MESSAGE_BYTES >> 20} MiB")
+        if self._read_framed and is_framed(value, headers := _headers(delivery, origin)):
+            return [self._read_framed(value, headers)]
         if is_arrow(value):
             columns = read_message(value)
             return Table(columns, np.full(len(next(iter(columns.values()), ())), origin))
-        if self._read_framed and is_framed(value, headers := _headers(delivery, origin)):
-            return [self._read_framed(value, headers)]
         try:
             return _records(value)
         except BadRecord as error:

@@ -1,7 +1,7 @@
 """Nested records to flat ones, within the limits on depth and names, and those to tables."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,28 +54,34 @@ class Tabulator:
     """Collects flat records into one table for each set of names."""
 
     def __init__(self) -> None:
-        self._groups: list[tuple[tuple[str, ...], list[int], list[Any]]] = []
-        self._open: dict[tuple[str, ...], int] = {}
-        self._last: tuple[int, tuple[str, ...]] = (-1, ())
+        self._groups: list[_Group] = []
+        self._open: dict[tuple[str, ...], _Group] = {}
+        self._last = _Group((), [-1], [])
 
     def add(self, origin: int, flat: Mapping[str, Any]) -> None:
-        names = tuple(flat)
-        if origin == self._last[0] and names != self._last[1]:
-            self._open.clear()  # within one message, only the order of the tables orders the rows
-        self._last = origin, names
-        if (place := self._open.get(names)) is None:
-            check_names(flat)
-            place = self._open[names] = len(self._groups)
-            self._groups.append((names, [], []))
-        _, origins, rows = self._groups[place]
-        origins.append(origin)
-        rows.append(tuple(flat.values()))
+        names, group = tuple(flat), self._last
+        if names != group.names or not self._groups:
+            if origin == group.origins[-1]:  # within a message, the tables' order is the rows'
+                self._open.clear()
+            if names not in self._open:
+                check_names(flat)
+                self._open[names] = _Group(names, [], [])
+                self._groups.append(self._open[names])
+            group = self._last = self._open[names]
+        group.origins.append(origin)
+        group.cells.extend(flat.values())
 
     def tables(self) -> list[Table]:
         return [
-            Table(dict(zip(names, zip(*rows, strict=True), strict=True)), np.array(origins))
-            for names, origins, rows in self._groups
+            Table({name: cells[p :: len(names)] for p, name in enumerate(names)}, np.array(origins))
+            for names, origins, cells in self._groups
         ]
+
+
+class _Group(NamedTuple):
+    names: tuple[str, ...]
+    origins: list[int]
+    cells: list[Any]  # row after row
 
 
 def _spread(

@@ -17,7 +17,7 @@ from streamlr.decode.shape import Shape
 from streamlr.features.schema import LENGTH
 from streamlr.features.selection import Selection
 
-CHUNK_MESSAGES = 256  # few enough that their objects are freed while still in the cache
+CHUNK_CELLS = 6000  # few enough that their objects are freed while still in the cache
 
 
 class Template:
@@ -62,10 +62,11 @@ class Template:
 
     def _chunks(self, values: Sequence[bytes | None], misfits: list[int]) -> Iterator[list[Any]]:
         structs: list[Any] = []
-        for start in range(0, len(values), CHUNK_MESSAGES):
+        size = 1 + CHUNK_CELLS // (1 + len(self._are_floats))
+        for start in range(0, len(values), size):
             structs.clear()
             first = start - len(misfits)
-            remaining: Iterator[Any] = iter(values[start : start + CHUNK_MESSAGES])
+            remaining: Iterator[Any] = iter(values[start : start + size])
             while True:
                 try:
                     structs.extend(map(self._decode, remaining))  # keeps what precedes an error

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from streamlr.errors import Reason, SettingsError, SourceError, StreamlrError, Unavailable
 from streamlr.kafka.client import Headers, Refused, client_for
 from streamlr.kafka.connection import Connection
@@ -33,7 +35,7 @@ class Letter:
 
     def form(self) -> Form:
         """What to send next. The first refusal may be the fault of a neighbour in its batch."""
-        _, offset, key, value, headers = self.message
+        _, offset, key, value, headers = astuple(self.message)
         if self.refusals <= 1:
             return Form(value, key, [*headers, *self.labels])
         if self.refusals == 2:

@@ -13,7 +13,7 @@ from streamlr.batch import Floats, Ints, Mask
 from streamlr.kafka.run import Run
 
 WINDOW_BYTES = 32 << 20
-BATCH_BYTES = 6 << 20
+BATCH_BYTES = 4 << 20
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 

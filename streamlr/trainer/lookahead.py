@@ -20,7 +20,7 @@ from streamlr.trainer.parser import TRAYS, Parser
 log = logging.getLogger(__name__)
 
 BACKLOG_BYTES = 256 << 10  # a smaller delivery is a live stream's, and must not wait for the next
-AHEAD_BYTES = 16 << 20
+AHEAD_BYTES = 14 << 20
 REST_DELIVERIES = 100  # after one that was not JSON of one shape
 
 
