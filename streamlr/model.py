@@ -20,7 +20,7 @@ class Model:
     def predict(self, batch: Batch) -> Floats:
         x = self.align(batch)
         predictions: Floats = x @ self.weights
-        gaps = np.flatnonzero(np.isnan(predictions))
+        (gaps,) = np.isnan(predictions).nonzero()
         if gaps.size:
             predictions[gaps] = self.filled(x[gaps]) @ self.weights
         predictions += self.bias

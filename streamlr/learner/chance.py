@@ -45,8 +45,8 @@ class Chance:
 def pruned(lines: Lines, shares: Floats, moments: Moments, chance: Chance, error: float) -> Lines:
     """The candidates, less the numbers that the blend can spare. `error` is its squared error."""
     rows, slopes = float(moments.rows[0]), shares @ lines.slopes
-    covariance = moments.scatter[0] / moments.mass[0]
-    deviation = np.sqrt(covariance.diagonal())
+    scatter, mass = moments.scatter[0], moments.mass[0]
+    deviation = np.sqrt(scatter.diagonal() / mass)
     gains = (slopes * deviation) ** 2
     serial = np.maximum((chance.of(moments.keys) / deviation) ** 2 / rows - error, 0.0)
     is_doubtful = gains * rows < INDEPENDENT * error + SERIAL * serial
@@ -57,7 +57,7 @@ def pruned(lines: Lines, shares: Floats, moments: Moments, chance: Chance, error
 
     # The weakest go first. Related features can matter together though none does alone.
     places = places[gains[places].argsort()]
-    joint = covariance[places][:, places] * slopes[places] * slopes[places, None]
+    joint = scatter[places][:, places] / mass * slopes[places] * slopes[places, None]
     losses = joint.cumsum(axis=0).cumsum(axis=1).diagonal()
     places = places[np.maximum.accumulate(losses) <= error * (BUDGET + BUDGET_ROWS / rows)]
     spared = np.zeros(len(slopes))

@@ -48,7 +48,7 @@ def solve(moments: Moments, previous: Lines, l2: float, caution: Floats | None) 
 def _solve(scatter: Floats, ridge: Floats, goal: Floats) -> Floats:
     """In standardised units, because pivoting compares columns."""
     unit = 1 / np.sqrt(scatter.diagonal(axis1=1, axis2=2) + ridge)
-    matrix = scatter * unit[:, :, None]
+    matrix = np.multiply(scatter, unit[:, :, None], order="C")
     matrix *= unit[:, None, :]
     diagonal_of(matrix)[:] = 1.0
     solution: Floats = np.linalg.solve(matrix, (goal * unit)[:, :, None])[:, :, 0] * unit
@@ -59,7 +59,7 @@ def _unexplained(scatter: Floats, slopes: Floats, rows: float) -> float:
     """1 - R², adjusted for the number of columns. R ignores how much the slopes were shrunk."""
     freedom = rows - len(slopes)
     products = scatter[:, 1:] @ slopes
-    correlation = products[0] / np.sqrt(products[1:] @ slopes) / np.sqrt(scatter[0, 0])
+    correlation = products[0] / (products[1:] @ slopes) ** 0.5 / scatter[0, 0] ** 0.5
     if freedom <= 1 or not abs(correlation) < 2:
         return 1.0
     return min((abs(1 - float(correlation) ** 2) * rows + 1 / freedom) / freedom, 1.0)

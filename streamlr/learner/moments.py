@@ -42,11 +42,11 @@ class Moments:
         mass = old_mass + batch.mass
         share = batch.mass / mass
         gap = batch.mean - self.mean
+        step = gap * share[:, None]
         scatter = self.scatter * kept[:, None, None]
         scatter += batch.scatter
-        scatter += (gap * (old_mass * share)[:, None])[:, :, None] * gap[:, None, :]
-        mean = self.mean + gap * share[:, None]
-        return Moments(self.keys, self.rows * kept + batch.rows, mass, mean, scatter)
+        scatter += np.einsum("mi,mj->mij", step * old_mass[:, None], gap)
+        return Moments(self.keys, self.rows * kept + batch.rows, mass, self.mean + step, scatter)
 
     def variance(self) -> Floats:
         """By memory and column. It is 0 where it is no more than rounding."""
@@ -99,6 +99,5 @@ def measure(keys: Keys, centre: Floats, deviations: Floats, weights: Floats | No
 
 
 def diagonal_of(matrices: Floats) -> Floats:
-    """A view that can be written to."""
-    diagonal: Floats = np.einsum("...ii->...i", matrices)
-    return diagonal
+    """A view that can be written to, of matrices in C order."""
+    return matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1]

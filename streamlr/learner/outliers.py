@@ -87,7 +87,7 @@ class Guard:
         slack = NOVEL * np.maximum(known.high - known.low, 0.0)
         novel = (seen.low < known.low - slack) | (seen.high > known.high + slack)
         verdict = Verdict(inputs)
-        if not novel.any():
+        if not np.count_nonzero(novel):
             return verdict
 
         values = inputs.values
