@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args, get_origin
 
 from streamlr.errors import SettingsError, StreamlrError
+from streamlr.memory import tune_memory
 
 if TYPE_CHECKING:
     from streamlr.settings.base import Settings
@@ -66,7 +67,9 @@ def run(command: str, flags: dict[str, str]) -> None:
     values = loading.gather(flags.get("config"), fields) | flags
     logs.configure(**loading.build(settings_of("logs"), values).model_dump())
     settings = loading.build(settings_of(command), values)
-    import_module(f"streamlr.commands.{command}").run(settings)
+    module = import_module(f"streamlr.commands.{command}")
+    tune_memory()
+    module.run(settings)
 
 
 def settings_of(name: str) -> "type[Settings]":

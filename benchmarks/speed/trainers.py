@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.speed.harness import Result, Stopwatch, children, cpu_seconds, peak_mb
 from streamlr import Predictor
 from streamlr.commands.train import train
+from streamlr.memory import tune_memory
 from streamlr.monitor.state import Monitor
 from streamlr.settings.train import TrainSettings
 
@@ -52,6 +53,7 @@ def trained(address, topic, **settings):
     with tempfile.TemporaryDirectory() as directory:
         given = {"checkpoints": directory, "until_end": True, "port": 0} | settings
         threading.Thread(target=scrape, daemon=True).start()
+        tune_memory()  # as the command does
         train(TrainSettings(bootstrap_servers=address, topic=topic, **given), monitor, done)
         done.set()
         yield monitor, given["checkpoints"]

@@ -22,7 +22,7 @@ def run(settings: PredictSettings) -> None:
     scorer = Predictor.load(settings.checkpoints, checkpoint=settings.checkpoint).current
     assert scorer is not None
     catalog = scorer.encoder.catalog
-    decoder = Decoder(catalog.selection, fast=False)
+    decoder = Decoder(catalog.selection, strict=True)
     journal = Journal("No prediction for")
     source = FileSource(settings.input, settings.options(FileOptions), is_number=catalog.is_number)
     failures = 0

@@ -25,7 +25,6 @@ from streamlr.source import Source
 from streamlr.trainer.intake import Intake
 from streamlr.trainer.lookahead import Lookahead
 from streamlr.trainer.loop import Digester, learn
-from streamlr.trainer.memory import tune_memory
 from streamlr.trainer.resuming import check_topic, choices_of, training_from
 from streamlr.trainer.saver import RolledBack, Saver
 from streamlr.trainer.signals import stop_on_signal
@@ -81,7 +80,6 @@ def train_from(
         saver = Saver(writer, training, source, monitor, interval, digester.flush)
         stack.callback(saver.close)
         stack.enter_context(progress_bar(source, "Training"))
-        tune_memory()
         learn(source, digester, training, saver, monitor, stop)
     if settings.input and not training.records_learned and not stop.is_set():
         raise SourceError("The input holds no rows, so nothing was saved")

@@ -17,7 +17,6 @@ from streamlr.kafka.options import TopicOptions
 from streamlr.learner.state import LearnerOptions
 from streamlr.monitor.state import Monitor
 from streamlr.settings.worker import WorkerSettings
-from streamlr.trainer.memory import tune_memory
 from streamlr.trainer.resuming import check_topic, following
 from streamlr.trainer.signals import stop_on_signal
 from streamlr.training import Training
@@ -45,7 +44,6 @@ def work(settings: WorkerSettings, monitor: Monitor, stop: threading.Event) -> N
             monitor,
         )
         monitor.source = stack.enter_context(closing(worker))
-        tune_memory()
         worker.run(stop)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from streamlr.batch import Coded, Column, Floats
+from streamlr.batch import Coded, Column, Floats, Ints
 from streamlr.decode.flatten import MAX_DEPTH
 from streamlr.errors import BadRecord, Reason
 from streamlr.features.catalog import MAX_COLUMNS
@@ -67,7 +67,7 @@ def cells(array: pa.Array) -> Column:
     if kind in TEXT:
         return text(array)
     if types.is_dictionary(kind):
-        return _look_up(cells(array.dictionary), floats(array.indices))[:]  # less unused values
+        return _look_up(array)
     return np.full(len(array), np.nan)  # nulls, and binary data
 
 
@@ -84,18 +84,23 @@ def floats(array: pa.Array) -> Floats:
     return np.where(valid[array.offset : array.offset + len(array)], values, np.nan)
 
 
-def text(array: pa.Array, strip: bool = False) -> Column:
-    encoded = _takeable(array).dictionary_encode()
-    levels = encoded.dictionary.to_pylist()
-    return _look_up(list(map(str.strip, levels)) if strip else levels, floats(encoded.indices))
+def text(array: pa.Array, strip: bool = False) -> Coded:
+    encoded = _takeable(array).dictionary_encode(null_encoding="encode")
+    values = encoded.dictionary.to_pylist()
+    return Coded(list(map(str.strip, values)) if strip else values, _places(encoded.indices, 0))
 
 
-def _look_up(levels: Column, codes: Floats) -> Column:
-    if np.isnan(codes).any():
-        codes = np.nan_to_num(codes, nan=len(levels))
-        levels = np.append(levels, np.nan) if isinstance(levels, np.ndarray) else [*levels, None]
-    places = codes.astype(np.intp)
-    return levels[places] if isinstance(levels, np.ndarray) else Coded(list(levels), places)
+def _look_up(array: pa.DictionaryArray) -> Column:
+    values = cells(array.dictionary)
+    places = _places(array.indices, len(values))
+    if isinstance(values, np.ndarray):
+        return np.append(values, np.nan)[places]
+    used: Coded = Coded([*values, None], places)[:]  # a slice keeps only the values that it uses
+    return used
+
+
+def _places(indices: pa.Array, for_null: int) -> Ints:
+    return np.nan_to_num(floats(indices), nan=for_null).astype(np.intp)
 
 
 def _leaves(name: str, array: pa.Array, depth: int, is_wrapper: bool = False) -> Leaves:

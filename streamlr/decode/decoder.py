@@ -31,12 +31,12 @@ class Decoded:
 
 class Decoder:
     def __init__(
-        self, selection: Selection, read_framed: ReadFramed | None = None, fast: bool = True
+        self, selection: Selection, read_framed: ReadFramed | None = None, strict: bool = False
     ) -> None:
-        """The fast path reads an absent field as null, so predictors must do without it."""
+        """`strict` keeps each record's own set of names, so that absent differs from null."""
         self._selection = selection
         self._read_framed = read_framed
-        self._usual = UsualReader(selection) if fast else None
+        self._usual = UsualReader(selection, strict)
 
     def decode(self, delivery: Delivery) -> Decoded:
         decoded = Decoded(rejects=list(delivery.rejects))
@@ -77,7 +77,7 @@ class Decoder:
     def _read_usual(self, delivery: Delivery, values: Sequence[bytes | None]) -> Usual:
         if isinstance(delivery, ReadAhead) and delivery.usual:
             return delivery.usual
-        return self._usual.read(values) if self._usual else Usual(None, range(len(values)))
+        return self._usual.read(values)
 
     def _parse(self, delivery: Delivery, origin: int) -> list[Any] | Table:
         assert not isinstance(delivery.content, Table)

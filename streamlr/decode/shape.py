@@ -20,11 +20,13 @@ _UNFIT_NAME = re.compile(r'["\\\x00-\x1f]')  # msgspec refuses these in a field'
 class Shape:
     """An object or an array. Each field is a `Shape`, a `float`, any `Scalar`, or left `Raw`."""
 
-    def __init__(self, samples: list[Any], unread: Collection[str] = ()) -> None:
+    def __init__(self, samples: list[Any], strict: bool, unread: Collection[str] = ()) -> None:
+        """A record that lacks a field does not fit a `strict` shape. In others it is null."""
+        self._is_strict = strict
         self._is_array = isinstance(samples[0], list)
         objects: list[Any] = [dict(enumerate(s)) for s in samples] if self._is_array else samples
         self._fields = {
-            key: msgspec.Raw if key in unread else _kind([fields.get(key) for fields in objects])
+            key: msgspec.Raw if key in unread else _kind([o.get(key) for o in objects], strict)
             for key in _usual_keys(objects)
         }
         names = {f"f{place}": key for place, key in enumerate(self._fields)}
@@ -74,7 +76,8 @@ class Shape:
         if isinstance(kind, Shape):
             return name, kind.struct
         annotation, default = (float | None, np.nan) if kind is float else (kind, None)
-        return (name, annotation) if self._is_array else (name, annotation, default)
+        is_needed = self._is_array or (self._is_strict and kind is not msgspec.Raw)
+        return (name, annotation) if is_needed else (name, annotation, default)
 
     def _find_packing(self) -> tuple[int, Ints] | None:
         """The size of a record in MessagePack, and where its floats are, if it holds no more.
@@ -104,14 +107,14 @@ def _usual_keys(samples: list[dict[Any, Any]]) -> list[Any]:
     ]
 
 
-def _kind(values: list[Any]) -> Any:
+def _kind(values: list[Any], strict: bool) -> Any:
     first = next((value for value in values if isinstance(value, dict | list)), None)
     if first is not None:
         alike = [value for value in values if type(value) is type(first)]
         if isinstance(first, list):
             alike = [value for value in alike if len(value) == len(first)]
         if len(alike) >= 0.75 * len(values):
-            return Shape(alike)
+            return Shape(alike, strict)
     given = [value for value in values if value is not None]
     numbers = sum(
         type(value) is float or (type(value) is int and abs(value) < EXACT_INTEGERS)

@@ -21,7 +21,7 @@ CHUNK_CELLS = 6000  # few enough that their objects are freed while still in the
 
 
 class Template:
-    def __init__(self, samples: list[dict[str, Any]], selection: Selection) -> None:
+    def __init__(self, samples: list[dict[str, Any]], selection: Selection, strict: bool) -> None:
         wrapper = wrapper_of(samples[0], selection)
         samples = [sample for sample in samples if wrapper_of(sample, selection) == wrapper]
         unread = {
@@ -29,9 +29,9 @@ class Template:
             for key in chain.from_iterable(samples)
             if key != wrapper
             and not selection.is_named(key)
-            and (wrapper or not selection.is_feature(key))
+            and (wrapper or not (strict or selection.is_feature(key)))
         }
-        self._shape = Shape(samples, unread)
+        self._shape = Shape(samples, strict, unread)
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._shape.struct).decode
         self._are_floats: list[bool] = []
         # Flattening a record of column numbers tells which name each column has.

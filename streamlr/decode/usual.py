@@ -33,7 +33,8 @@ class ReadAhead(Delivery):
 
 
 class UsualReader:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, strict: bool = False) -> None:
+        self._strict = strict
         self._selection = selection
         self._template: Template | None = None
 
@@ -57,7 +58,8 @@ class UsualReader:
                     check_names(flatten(record, self._selection))  # the limits bind the shape too
                     samples.append(record)
         with suppress(BadRecord):
-            return Template(samples, self._selection) if len(samples) > SAMPLES // 2 else None
+            if len(samples) > SAMPLES // 2:
+                return Template(samples, self._selection, self._strict)
         return None
 
 

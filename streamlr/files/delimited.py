@@ -61,12 +61,12 @@ class Delimited:
     def _split_fast(self, lines: Lines, count: int) -> Piece | None:
         if not self._has_pyarrow or self._bytes_split + len(lines.text) < FAST_AFTER_BYTES:
             return None
-        numeric = self._all_numerals.union(filter(self._is_number, self._layout.names.values()))
-        if not numeric or len(lines) < count:
+        if len(lines) < count:
             return None
         from streamlr.files.fast import read_columns
 
         lines = lines[:count]
+        numeric = self._all_numerals.union(filter(self._is_number, self._layout.names.values()))
         columns = read_columns(lines, self._layout, numeric, self._numbers.mark)
         if columns is None:
             return None

@@ -1,26 +1,21 @@
 """Reads regular lines with pyarrow, and declines any that the csv module might read otherwise."""
 
 import csv
-from collections.abc import Set
+from collections.abc import Iterable, Set
+from itertools import accumulate, chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from streamlr.batch import Column
+from streamlr.batch import Coded, Column, Floats
 from streamlr.decode.arrow_columns import floats, text, whole
 from streamlr.files.layout import Layout
 from streamlr.files.lines import Lines
 
 BLOCK_BYTES = 1 << 19
-MISSING = [
-    "",
-    "NA",
-    "NaN",
-    "nan",
-    "null",
-    "NULL",
-]  # the commonest of the markers that the column rules know
+# The commonest of the markers that the column rules know.
+MISSING = ["", "NA", "NaN", "nan", "null", "NULL"]
 NO_MARK = "\x01"  # fails every fraction, so that the plain reader sees the first and settles it
 
 
@@ -65,12 +60,17 @@ def read_columns(
         np.isnan(numbers[n]).sum() > arrays[n].null_count for n in numbers
     ):
         return None  # pyarrow alone takes nan(1) for a number
-    if all(arrays[name].null_count for name in numbers):
-        no_number = np.logical_and.reduce([np.isnan(column) for column in numbers.values()])
-        for row in np.flatnonzero(no_number).tolist():
-            if not any(column[row] for column in words.values()):
-                return None  # perhaps an empty row
+    if _may_have_empty_row(numbers.values(), words.values()):
+        return None
     return {name: numbers[name] if name in numeric else words[name] for name in arrays}
+
+
+def _may_have_empty_row(numbers: Iterable[Floats], words: Iterable[Coded]) -> bool:
+    gaps = chain(
+        map(np.isnan, numbers),
+        (np.array([not value for value in coded.values])[coded.codes] for coded in words),
+    )
+    return all(so_far.any() for so_far in accumulate(gaps, np.logical_and))
 
 
 def _well_quoted(lines: bytes, delimiter: str) -> bool:

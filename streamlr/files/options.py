@@ -10,3 +10,4 @@ class FileOptions:
     decimal: str | None = None
     header_line: int | None = None
     relearn: bool = False
+    batch_bytes: int = 32 << 20  # past this much text, a batch is cut short

@@ -10,7 +10,6 @@ from streamlr.errors import Reject
 from streamlr.files.lines import Lines
 
 MIN_ROWS = 4096  # fewer would not repay the fixed cost of a delivery
-MAX_BYTES = 32 << 20  # past this, a piece is cut short of a whole batch
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,9 @@ def whole_batches(rows: int, batch_size: int) -> int:
     return max(1, rows // batch_size) * batch_size
 
 
-def cut(runs: Iterable[Lines | None], splitter: Splitter, batch_size: int) -> Iterator[Piece]:
+def cut(
+    runs: Iterable[Lines | None], splitter: Splitter, batch_size: int, max_bytes: int
+) -> Iterator[Piece]:
     """None in `runs` is a pause. Rows short of a batch go out when a pause finds them waiting."""
     held: list[Lines] = []
     held_lines = held_bytes = 0
@@ -45,7 +46,7 @@ def cut(runs: Iterable[Lines | None], splitter: Splitter, batch_size: int) -> It
             held.append(run)
             held_lines += len(run)
             held_bytes += len(run.text)
-        if not held or not (final or paused or held_lines >= needed or held_bytes > MAX_BYTES):
+        if not held or not (final or paused or held_lines >= needed or held_bytes > max_bytes):
             idle = idle or paused
             continue
 
@@ -54,11 +55,11 @@ def cut(runs: Iterable[Lines | None], splitter: Splitter, batch_size: int) -> It
         idle = idle or paused
         while lines:
             count = needed = whole_batches(splitter.appetite(), batch_size)
-            overfull = len(lines.text) > MAX_BYTES
+            overfull = len(lines.text) > max_bytes
             if len(lines) < count and not (final or paused or overfull):
                 break
             count = min(count, whole_batches(len(lines), batch_size))
-            fitting = lines[: lines.within(MAX_BYTES)] if overfull else lines
+            fitting = lines[: max(1, lines.within(max_bytes))] if overfull else lines
             piece = splitter.split(fitting, count, final and not overfull)
             if len(piece.line_numbers) < count and not (flush or overfull):
                 needed = len(lines) + count  # some lines were blank, or parts of one row

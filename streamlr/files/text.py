@@ -52,7 +52,7 @@ def read_pieces(
         yield Piece([], lines[:header_end].after(learned_lines), [])
     skipped = max(header_end, learned_lines)
     rest = (run and run.after(skipped) for run in chain([lines], runs))
-    yield from cut(rest, splitter, batch_size)
+    yield from cut(rest, splitter, batch_size, options.batch_bytes)
 
 
 def _gather(runs: Runs, held: list[Lines], wanted_lines: int) -> bool:

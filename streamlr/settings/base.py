@@ -46,6 +46,6 @@ class Settings(BaseSettings):
         """Fill a stage's own dataclass by name, so that no stage imports the settings."""
         values: dict[str, Any] = {}
         for field in dataclasses.fields(kind):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
+            value = getattr(self, field.name, field.default)
             values[field.name] = value.get_secret_value() if isinstance(value, SecretStr) else value
         return kind(**values)

@@ -22,9 +22,6 @@ class FileSettings(Settings):
         ge=1,
         description="Line of a file that names the columns. Default: the first that does",
     )
-    relearn: bool = Field(
-        False, description="Learn an edited file from its start, counting some rows twice"
-    )
 
     @field_validator("encoding")
     @classmethod

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from streamlr.files.options import FileOptions
 from streamlr.settings.files import FileSettings
 from streamlr.settings.kafka import TopicSettings
 from streamlr.settings.learning import LearningSettings
@@ -44,7 +45,15 @@ class TrainSettings(FileSettings, ServiceSettings):
     input: str | None = Field(
         None, description="Learn from a file, or - for standard input, in place of a topic"
     )
+    relearn: bool = Field(
+        False, description="Learn an edited file from its start, counting some rows twice"
+    )
     checkpoint_interval: float = Field(5.0, ge=0, description="Seconds between checkpoints")
+
+    @property
+    def batch_bytes(self) -> int:
+        """A few batches are held at once, so wide rows get long ones only on request."""
+        return FileOptions.batch_bytes if "batch_size" in self.model_fields_set else 6 << 20
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

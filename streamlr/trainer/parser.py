@@ -22,7 +22,7 @@ from streamlr.batch import Coded, Column, Table
 from streamlr.decode.usual import Usual, UsualReader
 from streamlr.features.schema import Rules
 from streamlr.features.selection import Selection
-from streamlr.trainer.memory import tune_memory
+from streamlr.memory import tune_memory
 
 TRAYS = 3
 TRAY_BYTES = 40 << 20  # only the part that is used takes memory

@@ -5,16 +5,19 @@ import math
 from collections import Counter
 
 from streamlr.decode.decoder import Decoder
+from streamlr.decode.usual import Usual
 from streamlr.features.encoder import Encoder, blocks
 from streamlr.features.schema import Rules, Schema
 from streamlr.source import Delivery, Progress
 
 
 class Reader:
-    def __init__(self, fast=True, **rules):
+    def __init__(self, fast=True, strict=False, **rules):
         self.encoder = Encoder(Schema(Rules(**rules)))
         self.catalog = self.encoder.catalog
-        self.decoder = Decoder(self.catalog.selection, fast=fast)
+        self.decoder = Decoder(self.catalog.selection, strict=strict)
+        if not fast:
+            self.decoder._usual.read = lambda values: Usual(None, range(len(values)))
         self.rejects = []
 
     def read(self, *messages):

@@ -3,7 +3,9 @@ import random
 
 import pytest
 
-from tests.records.reading import Reader
+from streamlr.features.encoder import Encoder
+from streamlr.source import Delivery, Progress
+from tests.records.reading import Reader, as_rows
 
 GOOD = {"km": 3.5, "target": 7}
 ROW = {"km": 3.5, "y": 7}
@@ -142,6 +144,20 @@ def test_the_fast_path_changes_nothing(seed):
         reader.read(*messages[:40])  # which spelling comes first is no part of the law
     assert fast.read(*messages) == general.read(*messages)
     assert sorted(r[:2] for r in fast.rejects) == sorted(r[:2] for r in general.rejects)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_for_predictions_the_fast_path_tells_absent_from_null(seed):
+    messages = list(random_stream(random.Random(seed)))
+    outcomes = []
+    for reader in (Reader(strict=True, ignore=("g",)), Reader(fast=False, ignore=("g",))):
+        reader.read(*messages[:40])
+        encoder = Encoder(reader.catalog.schema())
+        tables = reader.decoder.decode(Delivery(messages, Progress(), str)).tables
+        encoded = encoder.for_predicting(tables)
+        rows = [row | {"y": None} for row in as_rows(encoded.batch)]
+        outcomes.append((rows, sorted(reject[:2] for reject in encoded.rejects)))
+    assert outcomes[0] == outcomes[1]
 
 
 @pytest.mark.parametrize("seed", range(10))

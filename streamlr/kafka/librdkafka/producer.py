@@ -1,5 +1,7 @@
 """Writing through librdkafka."""
 
+from functools import partial
+
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException
 
@@ -28,16 +30,17 @@ class Producer:
     def send(
         self, value: bytes | None, key: bytes | None, headers: Headers, on_failure: OnFailure
     ) -> None:
-        def report(error: KafkaError | None, _: object = None) -> None:
-            if error:
-                on_failure(translate(self._connection, error))
-
+        report = partial(self._report, on_failure)
         try:
             self._producer.produce(
                 self._topic, value, key, headers=list(headers), on_delivery=report
             )
         except KafkaException as exception:
             report(exception.args[0])
+
+    def _report(self, on_failure: OnFailure, error: KafkaError | None, _: object = None) -> None:
+        if error:
+            on_failure(translate(self._connection, error))
 
     def flush(self, seconds: float) -> bool:
         try:

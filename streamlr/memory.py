@@ -4,7 +4,7 @@ import gc
 
 
 def tune_memory() -> None:
-    # Messages hold no cycles, so the collector need not walk them as they arrive.
+    # Records hold no cycles, so the collector need not walk them as they arrive.
     gc.freeze()
     gc.set_threshold(50_000)
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives
