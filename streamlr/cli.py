@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args, get_origin
 
-from streamlr.errors import SettingsError, StreamlrError
+from streamlr.errors import SettingsError, StreamlrError, flag
 from streamlr.memory import tune_memory
 
 if TYPE_CHECKING:
@@ -108,8 +108,6 @@ def parse(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def add_flags(parser: argparse.ArgumentParser, command: str) -> None:
-    from streamlr.settings.loading import flag
-
     parser.add_argument("--config", metavar="TOML", help="A file of settings")
     fields = settings_of(command).model_fields | settings_of("logs").model_fields
     for name, field in fields.items():

@@ -4,6 +4,16 @@ from enum import StrEnum
 from typing import NamedTuple
 
 
+def public_name(setting: str) -> str:
+    """pydantic keeps the name `json` for itself."""
+    return setting.removeprefix("as_")
+
+
+def flag(setting: str) -> str:
+    """A setting as a message names it."""
+    return "--" + public_name(setting).replace("_", "-")
+
+
 class StreamlrError(Exception):
     """Stops a command. The message names the cause and the way forward."""
 

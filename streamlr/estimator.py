@@ -11,19 +11,19 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from streamlr import learner
-from streamlr.batch import Batch, Floats, Table
+from streamlr.batch import Floats
 from streamlr.checkpoint.store import Store
-from streamlr.decode.objects import array_names, array_table, as_array, frame_columns, named_tables
-from streamlr.errors import BadRecord, CheckpointError, SettingsError
+from streamlr.decode.objects import array_names, frame_columns
+from streamlr.errors import BadRecord, SettingsError
 from streamlr.features.encoder import Encoded
-from streamlr.features.schema import CATEGORY, Rules, Schema
+from streamlr.features.schema import CATEGORY, Rules, Schema, closed_range
 from streamlr.features.selection import fold
-from streamlr.features.values import MAX_MAGNITUDE
 from streamlr.learner.state import LearnerOptions
+from streamlr.samples import clean_batch, encode
 from streamlr.scorer import Scorer
 from streamlr.training import Training, Update
 
-WEIGHT_COLUMN = "#weight"
+ADJUSTABLE = {"learning_rate", "l2", "max_iter", "batch_size"}  # between two calls of `partial_fit`
 
 
 class NotFitted(ValueError, AttributeError):
@@ -73,11 +73,12 @@ class LinearRegression:
         self._scorer: Scorer | None = None
         self._horizon: float | None = None
         self._plain_names: tuple[str, ...] | None = None
+        self._replaced: dict[str, str] = {}  # parameters as they were when it last learned
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn all rows afresh, in no order. Without `y`, the rows hold their own target."""
         training = self._start(X, y)
-        encoded = _encode(training, X, y, sample_weight)
+        encoded = encode(training.encoder, X, y, sample_weight)
         if not len(encoded.batch):
             if not encoded.rejects:
                 raise ValueError("there are no rows to learn")
@@ -88,16 +89,18 @@ class LinearRegression:
             encoded.batch, self._options(), self.max_iter, self.batch_size
         )
         training.records_learned = len(encoded.batch)
-        self._training, self._plain_names = training, None
+        self._training, self._plain_names, self._replaced = training, None, {}
         self._scorer, self._horizon = None, math.inf
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more mini-batch of a stream."""
         training = self._training = self._training or self._start(X, y)
-        batch = None if sample_weight is not None else self._clean_batch(X, y)
+        if self._replaced:
+            self._adjust(training)
+        batch = None if sample_weight is not None else clean_batch(self._plain_names, X, y)
         if batch is None:
-            encoded = _encode(training, X, y, sample_weight)
+            encoded = encode(training.encoder, X, y, sample_weight)
             _admit(training, encoded)
             batch = encoded.batch
             is_plain = isinstance(X, np.ndarray) and not (self.target_range or batch.categories)
@@ -135,9 +138,7 @@ class LinearRegression:
 
     @classmethod
     def load(cls, store: str | os.PathLike[str]) -> Self:
-        checkpoint = Store(store).newest()
-        if checkpoint is None:
-            raise CheckpointError(f"there is no checkpoint in {store}")
+        checkpoint = Store(store).load()
         saved = vars(checkpoint.schema.rules) | vars(checkpoint.learner.options)
         model = cls(**{name: saved[name] for name in cls._parameters() if name in saved})
         model._training = Training.resume(checkpoint)
@@ -176,6 +177,8 @@ class LinearRegression:
     def set_params(self, **params: Any) -> Self:
         if unknown := params.keys() - self._parameters().keys():
             raise ValueError(f"LinearRegression has no parameter {min(unknown)!r}")
+        if self._training:
+            self._replaced = {name: repr(getattr(self, name)) for name in params} | self._replaced
         vars(self).update(params)
         return self
 
@@ -212,16 +215,23 @@ class LinearRegression:
             names = given[name] or ()
             given[name] = (names,) if isinstance(names, str) else tuple(map(str, names))
         if self.target_range:
-            low, high = self.target_range
-            given["target_range"] = (
-                -MAX_MAGNITUDE if low is None else max(float(low), -MAX_MAGNITUDE),
-                MAX_MAGNITUDE if high is None else min(float(high), MAX_MAGNITUDE),
-            )
+            given["target_range"] = closed_range(*self.target_range)
         frame = frame_columns(X) or {}
         order = tuple(name for name in frame if y is not None or fold(name) != fold(self.target))
         kinds = {name: str(getattr(frame[name], "dtype", "")).lower() for name in order}
         given["categorical"] += tuple(n for n in order if kinds[n].startswith(("categor", "enum")))
         return Training(Schema(Rules(**given), frame_order=order), learner.Learner(self._options()))
+
+    def _adjust(self, training: Training) -> None:
+        for name, before in self._replaced.items():
+            if name not in ADJUSTABLE and repr(getattr(self, name)) != before:
+                raise SettingsError(
+                    f"the model has learned with {name}={before}. Set that again to go on, "
+                    "or start afresh with fit or a new model"
+                )
+        training.options = self._options()
+        state = replace(training.learner.state(), options=training.options)
+        training.learner, self._replaced = learner.Learner.restore(state), {}
 
     def _learned(self) -> Training:
         if self._training is None or not self._training.records_learned:
@@ -234,53 +244,6 @@ class LinearRegression:
             schema = training.encoder.catalog.schema()
             self._scorer = Scorer(training.learner.model(self._horizon), schema)
         return self._scorer
-
-    def _clean_batch(self, X: Any, y: Any) -> Batch | None:
-        """Arrays like the last, with no gap or bad value, are a batch as they stand."""
-        names = self._plain_names
-        if names is None or not isinstance(X, np.ndarray) or X.dtype.kind not in "iuf":
-            return None
-        y = np.asarray(y)
-        if y.ndim != 1 or y.dtype.kind not in "iuf" or X.shape != (len(y), len(names)):
-            return None
-        x, y = X.astype(np.float64, copy=False), y.astype(np.float64, copy=False)
-        # One product is the quickest test of every value: a NaN or a huge one fails it.
-        cells = x.ravel("K")
-        return Batch(names, x, y) if np.vdot(cells, cells) + np.vdot(y, y) < MAX_MAGNITUDE else None
-
-
-def _encode(training: Training, X: Any, y: Any, sample_weight: Any) -> Encoded:
-    catalog = training.encoder.catalog
-    names = array_names(catalog.schema())
-    # A flat list beside a single target is one row.
-    array = as_array(X, len(names) if names else 2 if np.size(y) == 1 else 1)
-    tables = named_tables(X, catalog.selection) if array is None else [array_table(array, names)]
-    rows = sum(len(table.origins) for table in tables)
-    if y is not None:
-        tables = _with_column(tables, catalog.rules.target, _vector(y, rows, "y"))
-    weight_column = None if sample_weight is None else WEIGHT_COLUMN
-    if weight_column:
-        tables = _with_column(tables, weight_column, _vector(sample_weight, rows, "sample_weight"))
-    return training.encoder.for_learning(tables or [Table({}, np.arange(0))], weight_column)
-
-
-def _vector(values: Any, rows: int, name: str) -> Floats:
-    vector = np.asarray(values, np.float64)
-    if vector.size != rows:
-        raise ValueError(f"X has {rows} rows, but {name} has {vector.size} values")
-    return vector.ravel()
-
-
-def _with_column(tables: list[Table], name: str, values: Floats) -> list[Table]:
-    """It replaces a column of that name, in any spelling, which would leak the target."""
-    return [
-        replace(
-            table,
-            columns={key: cells for key, cells in table.columns.items() if fold(key) != fold(name)}
-            | {name: values[table.origins]},
-        )
-        for table in tables
-    ]
 
 
 def _admit(training: Training, encoded: Encoded) -> None:

@@ -28,6 +28,9 @@ class Model:
             predictions += self.effect(category)
         return predictions
 
+    def interval(self, prediction: float) -> tuple[float, float] | None:
+        return None if self.margin is None else (prediction - self.margin, prediction + self.margin)
+
     def named_weights(self) -> dict[str, float]:
         weights = dict(zip(self.names, self.weights.tolist(), strict=True))
         for name, levels in self.levels.items():

@@ -3,12 +3,12 @@
 import logging
 import os
 import threading
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from streamlr.batch import Floats
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
-from streamlr.errors import CheckpointError, SettingsError, StreamlrError
+from streamlr.errors import SettingsError, StreamlrError
 from streamlr.scorer import Features, Scorer
 
 log = logging.getLogger(__name__)
@@ -47,29 +47,26 @@ class Predictor:
         if follow and checkpoint is not None:
             raise SettingsError("a predictor either follows a store or is pinned to a checkpoint")
         predictor = cls(Store(store))
-        if checkpoint is not None:
-            predictor.current = Snapshot(predictor._store.load(checkpoint))
-        elif follow and wait:
+        if follow and wait:
             predictor._refresh()
         else:
-            predictor.current = Snapshot(predictor._store.newest() or predictor._fail_empty())
+            predictor.current = Snapshot(predictor._store.load(checkpoint))
         if follow:
             threading.Thread(target=predictor._follow, name="streamlr-follow", daemon=True).start()
         return predictor
 
     def predict_one(self, features: Features) -> float:
         """From a dict of features, or from a list of them in the model's order."""
-        return (self.current or self._fail_empty()).predict_one(features)
+        return (self.current or self._store.fail_empty()).predict_one(features)
 
     def predict(self, rows: Any) -> Floats:
         """From a list of dicts, an array, or a pandas or polars frame."""
-        return (self.current or self._fail_empty()).predict(rows)
+        return (self.current or self._store.fail_empty()).predict(rows)
 
     def interval(self, features: Features) -> tuple[float, float] | None:
         """The band that holds 90% of targets. None until the model has errors to judge by."""
-        snapshot = self.current or self._fail_empty()
-        prediction, margin = snapshot.predict_one(features), snapshot.model.margin
-        return None if margin is None else (prediction - margin, prediction + margin)
+        snapshot = self.current or self._store.fail_empty()
+        return snapshot.model.interval(snapshot.predict_one(features))
 
     def close(self) -> None:
         self._closed.set()
@@ -79,9 +76,6 @@ class Predictor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _fail_empty(self) -> NoReturn:
-        raise CheckpointError(f"there is no checkpoint in {self._store.location} yet")
 
     def _follow(self) -> None:
         while not self._closed.wait(POLL_SECONDS):

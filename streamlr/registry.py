@@ -9,10 +9,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
-from streamlr.decode.framing import Headers, id_header, is_framed, split_frame
+from streamlr.decode.framing import id_header, split_frame
 from streamlr.errors import BadRecord, MissingExtra, Reason, SettingsError, Unavailable
-
-__all__ = ["Registry", "RegistryOptions", "is_framed"]
+from streamlr.source import Headers
 
 Reader = Callable[[bytes], Any]
 
@@ -87,7 +86,7 @@ class Registry:
         self._readers: dict[bytes, Reader] = {}
         self._misses = Misses()
 
-    def read(self, value: bytes, headers: Headers = None) -> dict[str, Any]:
+    def read(self, value: bytes, headers: Headers = ()) -> dict[str, Any]:
         schema_id, body = split_frame(value, headers)
         reader = self._readers.get(schema_id) or self._add_reader(schema_id, headers)
         try:

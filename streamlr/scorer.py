@@ -11,8 +11,8 @@ from streamlr.batch import Batch, Floats, Table
 from streamlr.decode.objects import array_names, array_table, as_array, is_record, named_tables
 from streamlr.errors import BadRecord
 from streamlr.features.encoder import Encoder, blocks
-from streamlr.features.schema import CATEGORY, Schema
-from streamlr.features.values import MAX_MAGNITUDE, level_of
+from streamlr.features.schema import CATEGORY, MAX_MAGNITUDE, Schema
+from streamlr.features.values import level_of
 from streamlr.model import Model
 
 BLOCK_ROWS = 16_384

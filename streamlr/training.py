@@ -16,12 +16,11 @@ from streamlr.features.catalog import Usage
 from streamlr.features.encoder import Encoded, Encoder
 from streamlr.features.schema import Rules, Schema
 from streamlr.learner import Learner
+from streamlr.learner.bounds import LARGEST_ERROR
 from streamlr.learner.state import LearnerOptions
 from streamlr.learner.summary import Summary
 from streamlr.model import Model
 from streamlr.source import Progress
-
-LARGEST_ERROR = 1e120  # squares and their sums stay finite
 
 
 @dataclass(frozen=True)

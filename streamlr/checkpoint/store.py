@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from streamlr.checkpoint.backend import Backend, File
 from streamlr.checkpoint.contents import Checkpoint
@@ -47,7 +47,10 @@ class Store:
             return newest
         return None
 
-    def load(self, number: int) -> Checkpoint:
+    def load(self, number: int | None = None) -> Checkpoint:
+        """The checkpoint with this number, or else the newest."""
+        if number is None:
+            return self.newest() or self.fail_empty()
         for entry in self.listing().checkpoints:
             if entry.number == number or self.only_file:
                 checkpoint = self._read(entry.file)
@@ -58,6 +61,9 @@ class Store:
         raise Missing(
             f"{self.location} has no checkpoint {number}: `streamlr inspect` lists the ones it has"
         )
+
+    def fail_empty(self) -> NoReturn:
+        raise CheckpointError(f"there is no checkpoint in {self.location} yet")
 
     def history(self) -> list[Checkpoint]:
         """Every valid checkpoint, oldest first."""

@@ -1,1 +1,1 @@
-"""One module for each command. Each has `run(settings)`."""
+"""One module for each command, which has `run(settings)`."""

@@ -8,8 +8,9 @@ from streamlr.errors import SourceError
 from streamlr.evaluation.plot import check_can_draw, draw
 from streamlr.evaluation.progressive import Evaluation
 from streamlr.features.schema import Rules
+from streamlr.files.options import FileOptions
 from streamlr.files.progress import progress_bar
-from streamlr.files.source import FileOptions, FileSource
+from streamlr.files.source import FileSource
 from streamlr.learner.state import LearnerOptions
 from streamlr.settings.evaluate import EvaluateSettings
 from streamlr.tables import number, print_table

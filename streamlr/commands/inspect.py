@@ -7,7 +7,6 @@ from typing import Any
 
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
-from streamlr.errors import CheckpointError
 from streamlr.settings.inspect import InspectSettings
 from streamlr.tables import number, print_table
 
@@ -16,9 +15,7 @@ WEIGHTS_SHOWN = 50
 
 def run(settings: InspectSettings) -> None:
     store = Store(settings.checkpoints)
-    checkpoint = store.load(settings.checkpoint) if settings.checkpoint else store.newest()
-    if checkpoint is None:
-        raise CheckpointError(f"there is no checkpoint in {store.location} yet")
+    checkpoint = store.load(settings.checkpoint)
     report = describe(checkpoint) | {"history": list(map(headline, store.history()))}
     if settings.as_json:
         print(json.dumps(report, indent=2))

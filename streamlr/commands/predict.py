@@ -6,12 +6,13 @@ from contextlib import closing
 import numpy as np
 
 from streamlr.batch import Floats
+from streamlr.checkpoint.store import Store
 from streamlr.decode.decoder import Decoder
 from streamlr.errors import SourceError
 from streamlr.features.encoder import blocks
+from streamlr.files.options import FileOptions
 from streamlr.files.progress import progress_bar
-from streamlr.files.source import FileOptions, FileSource
-from streamlr.predictor import Predictor
+from streamlr.files.source import FileSource
 from streamlr.scorer import BLOCK_ROWS, Scorer
 from streamlr.settings.predict import PredictSettings
 from streamlr.source import Delivery
@@ -19,8 +20,8 @@ from streamlr.trainer.journal import Journal
 
 
 def run(settings: PredictSettings) -> None:
-    scorer = Predictor.load(settings.checkpoints, checkpoint=settings.checkpoint).current
-    assert scorer is not None
+    checkpoint = Store(settings.checkpoints).load(settings.checkpoint)
+    scorer = Scorer(checkpoint.model, checkpoint.schema)
     catalog = scorer.encoder.catalog
     decoder = Decoder(catalog.selection, strict=True)
     journal = Journal("No prediction for")

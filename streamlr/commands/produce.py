@@ -9,10 +9,12 @@ from streamlr.batch import Table
 from streamlr.decode.arrow import MESSAGE_BYTES
 from streamlr.errors import SettingsError, SourceError
 from streamlr.files.messages import arrow_messages, json_messages
+from streamlr.files.options import FileOptions
 from streamlr.files.progress import progress_bar
-from streamlr.files.source import FileOptions, FileSource
+from streamlr.files.source import FileSource
 from streamlr.kafka.connection import Connection
-from streamlr.kafka.writer import TopicWriter, create_topic
+from streamlr.kafka.topics import create_topic
+from streamlr.kafka.writer import TopicWriter
 from streamlr.settings.produce import ProduceSettings
 from streamlr.source import Delivery
 

@@ -1,8 +1,9 @@
 """`streamlr serve`: predictions over HTTP."""
 
+from streamlr.listening import listen
 from streamlr.predictor import Predictor
 from streamlr.serve.app import App, AppOptions
-from streamlr.serve.server import listen, serve
+from streamlr.serve.server import serve
 from streamlr.settings.serve import ServeSettings
 
 

@@ -2,30 +2,32 @@
 
 import logging
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
 from streamlr.checkpoint.writer import Writer
-from streamlr.decode.decoder import ReadFramed
+from streamlr.commands.service import open_registry, serve_monitor
 from streamlr.errors import SourceError
 from streamlr.features.schema import Rules
+from streamlr.files.options import FileOptions
 from streamlr.files.progress import progress_bar
-from streamlr.files.source import FileOptions, FileSource
+from streamlr.files.source import FileSource
+from streamlr.fleet.choices import choices_of
 from streamlr.fleet.inbox import Inbox
 from streamlr.fleet.options import InboxOptions
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.dead_letters import DeadLetters
-from streamlr.kafka.source import KafkaSource, TopicOptions
+from streamlr.kafka.options import TopicOptions
+from streamlr.kafka.source import KafkaSource
 from streamlr.learner.state import LearnerOptions
 from streamlr.monitor.state import Monitor
-from streamlr.registry import Registry, RegistryOptions
 from streamlr.settings.train import ServiceSettings, TrainSettings
 from streamlr.source import Source
 from streamlr.trainer.intake import Intake
 from streamlr.trainer.lookahead import Lookahead
-from streamlr.trainer.loop import Digester, learn
-from streamlr.trainer.resuming import check_topic, choices_of, training_from
+from streamlr.trainer.loop import Summariser, learn
+from streamlr.trainer.resuming import check_topic, training_from
 from streamlr.trainer.saver import RolledBack, Saver
 from streamlr.trainer.signals import stop_on_signal
 from streamlr.training import Training
@@ -68,19 +70,19 @@ def train_from(
         log.info("Resuming from checkpoint %d, with %s records learned", number, f"{records:,}")
     with ExitStack() as stack:
         source: Source
-        digester: Digester
+        summariser: Summariser
         if settings.updates_topic:
-            source = digester = open_inbox(settings, training, checkpoint, stack)
+            source = summariser = open_inbox(settings, training, checkpoint, stack)
         else:
             source = Lookahead(open_source(settings, training), training.encoder.catalog.rules)
             stack.callback(source.close)
-            digester = open_intake(settings, training, stack)
+            summariser = open_intake(settings, training, stack)
         monitor.source = source
         interval = settings.checkpoint_interval
-        saver = Saver(writer, training, source, monitor, interval, digester.flush)
+        saver = Saver(writer, training, source, monitor, interval, summariser.flush)
         stack.callback(saver.close)
         stack.enter_context(progress_bar(source, "Training"))
-        learn(source, digester, training, saver, monitor, stop)
+        learn(source, summariser, training, saver, monitor, stop)
     if settings.input and not training.records_learned and not stop.is_set():
         raise SourceError("The input holds no rows, so nothing was saved")
     saved = f"checkpoint {monitor.checkpoint.number}" if monitor.checkpoint else "no checkpoint"
@@ -118,23 +120,11 @@ def open_inbox(
     return inbox
 
 
-def open_registry(settings: ServiceSettings, stack: ExitStack) -> ReadFramed | None:
-    if not settings.schema_registry_url:
-        return None
-    return stack.enter_context(closing(Registry(settings.options(RegistryOptions)))).read
-
-
-def serve_monitor(settings: ServiceSettings, monitor: Monitor, stack: ExitStack) -> None:
-    from streamlr.monitor.server import routes, serving  # a run over a file starts faster without
-
-    address = stack.enter_context(serving(routes(monitor), settings.host, settings.port))
-    monitor.address = address
-    log.info("Status at %s/ and metrics at %s/metrics", address, address)
-
-
 def open_intake(settings: ServiceSettings, training: Training, stack: ExitStack) -> Intake:
     read_framed, dead_letters = open_registry(settings, stack), None
     if settings.dead_letter_topic:
-        dead_letters = DeadLetters(settings.options(Connection), settings.dead_letter_topic)
+        dead_letters = DeadLetters(
+            settings.options(Connection), settings.dead_letter_topic, settings.topic or ""
+        )
         stack.callback(dead_letters.close)
-    return Intake(training, settings.batch_size, read_framed, dead_letters, settings.topic or "")
+    return Intake(training, settings.batch_size, read_framed, dead_letters)

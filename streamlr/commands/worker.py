@@ -7,17 +7,18 @@ from importlib.util import find_spec
 
 from streamlr.checkpoint.contents import Checkpoint
 from streamlr.checkpoint.store import Store
-from streamlr.commands.train import open_registry, serve_monitor
+from streamlr.commands.service import open_registry, serve_monitor
 from streamlr.errors import MissingExtra
 from streamlr.features.schema import Rules
 from streamlr.fleet.briefing import Briefing
+from streamlr.fleet.choices import following
 from streamlr.fleet.options import WorkerOptions
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.options import TopicOptions
 from streamlr.learner.state import LearnerOptions
 from streamlr.monitor.state import Monitor
 from streamlr.settings.worker import WorkerSettings
-from streamlr.trainer.resuming import check_topic, following
+from streamlr.trainer.resuming import check_topic
 from streamlr.trainer.signals import stop_on_signal
 from streamlr.training import Training
 

@@ -11,12 +11,12 @@ from streamlr.batch import Table
 from streamlr.decode.arrow import is_arrow, read_message
 from streamlr.decode.envelopes import unwrap
 from streamlr.decode.flatten import MAX_MESSAGE_BYTES, Tabulator, check_names, flatten
-from streamlr.decode.framing import Headers, is_framed
+from streamlr.decode.framing import is_framed
 from streamlr.decode.usual import ReadAhead, Usual, UsualReader, parse_json
 from streamlr.errors import BadRecord, Reason, Reject
 from streamlr.features.schema import Rules
 from streamlr.features.selection import Selection
-from streamlr.source import Delivery
+from streamlr.source import Delivery, Headers
 
 MAX_JSON_ROWS = 100_000
 
@@ -109,7 +109,7 @@ class Decoder:
 
 
 def _headers(delivery: Delivery, origin: int) -> Headers:
-    return delivery.message(origin).headers if delivery.message else None
+    return delivery.message(origin).headers if delivery.message else ()
 
 
 def _add_table(table: Table, decoded: Decoded) -> None:

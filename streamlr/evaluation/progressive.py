@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from streamlr.batch import Batch, Floats
-from streamlr.training import LARGEST_ERROR, Training
+from streamlr.learner.bounds import LARGEST_ERROR
+from streamlr.training import Training
 
 CONTESTANTS = ("streamlr", "mean", "last_value")
 WARM_UP_ROWS = 96

@@ -10,10 +10,9 @@ import numpy as np
 from streamlr.batch import Batch, Category, Floats, Ints, Mask, Table
 from streamlr.errors import Reason, Reject
 from streamlr.features.catalog import Catalog, Usage
-from streamlr.features.schema import CATEGORY, LENGTH, Profile, Schema
+from streamlr.features.schema import CATEGORY, LENGTH, MAX_MAGNITUDE, Profile, Schema
 from streamlr.features.sheet import Sheet, interleave
 from streamlr.features.terms import Term
-from streamlr.features.values import MAX_MAGNITUDE
 
 USUAL_SHARE = 0.99
 

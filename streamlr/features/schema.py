@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from streamlr.errors import SettingsError
+
+MAX_MAGNITUDE = 1e100
 NUMBER, TIME, CATEGORY = "number", "time", "category"
 # Each array brings one more column, which holds its length. The role is that length, as text.
 LENGTH = "#length"
@@ -75,3 +78,12 @@ class Schema:
     @property
     def required(self) -> list[str]:
         return self.had_by(1.0)
+
+
+def closed_range(low: float | str | None, high: float | str | None) -> tuple[float, float]:
+    """An end that is left out is at the limit."""
+    low = -MAX_MAGNITUDE if low in (None, "") else max(float(low or 0), -MAX_MAGNITUDE)
+    high = MAX_MAGNITUDE if high in (None, "") else min(float(high or 0), MAX_MAGNITUDE)
+    if not low < high:
+        raise SettingsError("the low end of the target's range must be below the high end")
+    return low, high

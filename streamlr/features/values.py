@@ -11,7 +11,6 @@ from streamlr.batch import Scalar
 from streamlr.errors import SettingsError
 from streamlr.features.schema import CATEGORY, NUMBER, TIME
 
-MAX_MAGNITUDE = 1e100
 MAX_LEVEL_LENGTH = 100
 CACHED_LEVELS = 1 << 15
 EXACT_INTEGERS = 2**53  # larger ones are ids, and two of them must not round to one level

@@ -17,8 +17,6 @@ from streamlr.files.pieces import Piece
 from streamlr.files.stream import Stream
 from streamlr.source import Delivery, Progress, SourceStatus
 
-__all__ = ["FileOptions", "FileSource"]
-
 CHUNKS_AHEAD = 6  # the next piece's lines are found while pyarrow parses this one
 
 

@@ -1,4 +1,4 @@
-"""The trainer's end of the updates topic. To the loop, it is both source and digester."""
+"""The trainer's end of the updates topic. To the loop, it is both source and summariser."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from streamlr.checkpoint.packing import Damaged, Unsupported, unpack
 from streamlr.checkpoint.store import Store
 from streamlr.errors import SourceError
 from streamlr.fleet.briefing import publish_opening
+from streamlr.fleet.choices import choices_of, disagreement
 from streamlr.fleet.options import InboxOptions
 from streamlr.fleet.report import Heading, Report, require_one_partition
 from streamlr.kafka import topics
@@ -19,7 +20,6 @@ from streamlr.kafka.options import TopicOptions
 from streamlr.kafka.position import first_position, resume
 from streamlr.kafka.source import KafkaSource
 from streamlr.source import Delivery, Progress, SourceStatus, TopicPosition
-from streamlr.trainer.resuming import choices_of, disagreement
 from streamlr.training import Training, Update
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from streamlr.errors import SourceError, Unavailable
 from streamlr.fleet.options import WorkerOptions
 from streamlr.kafka.client import MAX_SEND_BYTES, REQUEST_SECONDS, SEND_BATCH_BYTES
 from streamlr.kafka.connection import Connection
-from streamlr.kafka.dead_letters import Letter
+from streamlr.kafka.letters import Letter
 from streamlr.kafka.librdkafka.config import (
     DENIED,
     REFUSED,

@@ -9,7 +9,7 @@ from streamlr.errors import SourceError
 from streamlr.fleet.options import WorkerOptions
 from streamlr.fleet.report import MAX_REPORT_BYTES, Heading, Report
 from streamlr.fleet.share import Slice
-from streamlr.kafka.dead_letters import DeadLetters, Letter
+from streamlr.kafka.letters import Letter, Outbox
 from streamlr.trainer.intake import Intake
 from streamlr.training import Training, Update
 
@@ -23,32 +23,18 @@ class Parcel:
     updates: list[Update] = field(default_factory=list)
 
 
-class HeldLetters(DeadLetters):
-    """Keeps dead letters for the transaction, and sends none itself."""
-
-    def __init__(self, topic: str) -> None:
-        self._topic, self._queued_bytes = topic, 0
-        self.held: list[Letter] = []
-
-    def flush(self) -> None:
-        self._queued_bytes = 0
-
-    def _post(self, letter: Letter) -> None:
-        self.held.append(letter)
-
-
 class Reducer:
     def __init__(
         self, training: Training, options: WorkerOptions, topic: str, read_framed: ReadFramed | None
     ) -> None:
-        self._letters = HeldLetters(options.dead_letter_topic or "")
-        letters = self._letters if options.dead_letter_topic else None
-        self.intake = Intake(training, options.batch_size, read_framed, letters, topic)
+        self._outbox = Outbox(topic)
+        outbox = self._outbox if options.dead_letter_topic else None
+        self.intake = Intake(training, options.batch_size, read_framed, outbox)
 
     def add(self, parcel: Parcel, heading: Heading, piece: Slice) -> None:
         updates = tuple(self.intake.updates(piece.delivery))
-        self.intake.flush()
-        letters, self._letters.held = self._letters.held, []
+        letters = list(self._outbox.held)
+        self._outbox.held.clear()
         report = pack(Report(heading, piece.ranges, updates))
         if len(report) > MAX_REPORT_BYTES:
             for half in halves(piece):

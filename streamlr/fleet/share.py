@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from streamlr.errors import Unavailable
+from streamlr.fleet.choices import Choices, meanings
 from streamlr.fleet.member import Member
 from streamlr.fleet.options import WorkerOptions
 from streamlr.fleet.report import Heading
@@ -16,7 +17,6 @@ from streamlr.kafka.options import TopicOptions
 from streamlr.kafka.position import first_position, replacement
 from streamlr.kafka.watcher import Watcher
 from streamlr.source import Delivery, Progress, TopicPosition
-from streamlr.trainer.resuming import Choices, meanings
 
 
 class Slice(NamedTuple):

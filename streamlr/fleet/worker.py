@@ -10,6 +10,7 @@ from streamlr.checkpoint.packing import pack
 from streamlr.decode.decoder import ReadFramed
 from streamlr.errors import Unavailable
 from streamlr.fleet.briefing import Briefing
+from streamlr.fleet.choices import choices_of
 from streamlr.fleet.member import Member
 from streamlr.fleet.options import WorkerOptions
 from streamlr.fleet.reducer import Parcel, Reducer
@@ -23,7 +24,6 @@ from streamlr.kafka.watcher import Watcher
 from streamlr.monitor.state import Monitor
 from streamlr.source import SourceStatus
 from streamlr.trainer.loop import PAUSE_SECONDS
-from streamlr.trainer.resuming import choices_of
 from streamlr.training import Training
 
 log = logging.getLogger(__name__)

@@ -4,13 +4,13 @@ A call raises `Unavailable` when trying again may help, and `SourceError` when i
 """
 
 import base64
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from streamlr.errors import MissingExtra, SourceError, StreamlrError, Unavailable
 from streamlr.kafka.connection import Connection
-from streamlr.source import Message
+from streamlr.source import Headers, Message
 
 REQUEST_SECONDS = 5
 DELIVERY_SECONDS = 60  # how long a producer keeps trying one message
@@ -22,7 +22,6 @@ SEND_BATCH_BYTES = 256 << 10
 MAX_SEND_BYTES = 64 << 20  # high enough that the topic's own limit decides
 EARLIEST, LATEST = -2, -1  # Kafka's stand-ins for a timestamp
 
-Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 Native: TypeAlias = Any  # a client's own message object: converting each one would be slow
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
-from streamlr.errors import SettingsError
+from streamlr.errors import SettingsError, flag
 
 ClientName = Literal["auto", "librdkafka", "kafka-python"]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
@@ -85,7 +85,3 @@ class Connection:
             f"{flag(name)} is set, but {self.security_protocol} would not use it. "
             f"Set --security-protocol to {protocols}"
         )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

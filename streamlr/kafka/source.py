@@ -19,8 +19,6 @@ from streamlr.kafka.topics import Survey
 from streamlr.kafka.watcher import Watcher
 from streamlr.source import Delivery, Progress, SourceStatus, TopicPosition
 
-__all__ = ["KafkaSource", "TopicOptions"]
-
 log = logging.getLogger(__name__)
 
 

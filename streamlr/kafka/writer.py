@@ -4,11 +4,10 @@ import time
 from typing import Self
 
 from streamlr.errors import StreamlrError, Unavailable
-from streamlr.kafka.client import DELIVERY_SECONDS, Headers, client_for
+from streamlr.kafka.client import DELIVERY_SECONDS, client_for
 from streamlr.kafka.connection import Connection
-from streamlr.kafka.topics import create_topic, require_topic
-
-__all__ = ["TopicWriter", "create_topic"]
+from streamlr.kafka.topics import require_topic
+from streamlr.source import Headers
 
 # Each message also counts for MESSAGE_BYTES, which keeps their number below librdkafka's limit.
 QUEUE_BYTES = 16 << 20

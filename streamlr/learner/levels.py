@@ -66,7 +66,7 @@ class LevelTable:
         effects = self.effects(np.append(self.locate(category.levels), -1))[category.codes]
         return bounded(effects if category.values is None else effects * category.values)
 
-    def add(self, tally: Tally, now: int, memory: float = MEMORY_ROWS) -> None:
+    def add(self, tally: Tally, now: int) -> None:
         places = self.locate(tally.levels)
         new = places < 0
         if new.any():
@@ -75,7 +75,7 @@ class LevelTable:
             if len(self.places) >= self.cells.shape[1]:
                 self.cells = np.pad(self.cells, ((0, 0), (0, len(self.places) // 4 + new.size)))
         sums = self.cells[:SEEN, places]
-        sums *= np.exp(-tally.sums[ROWS] / memory)
+        sums *= np.exp(-tally.sums[ROWS] / MEMORY_ROWS)
         self.cells[:SEEN, places] = sums + tally.sums
         self.cells[SEEN, places] = now
         self.unreviewed += len(places)

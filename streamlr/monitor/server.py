@@ -2,7 +2,6 @@
 
 import json
 import logging
-import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from streamlr.errors import SettingsError
+from streamlr.listening import listen, url_of
 from streamlr.monitor import status
 from streamlr.monitor.metrics import Metrics
 from streamlr.monitor.state import Monitor
@@ -72,22 +71,17 @@ def serving(pages: Mapping[str, Callable[[], Reply]], host: str, port: int) -> I
             pass
 
     class Server(ThreadingTCPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        allow_reuse_address = daemon_threads = True
+        daemon_threads = True
 
         def handle_error(self, *_: object) -> None:
             log.debug("A request failed", exc_info=True)
 
-    try:
-        server = Server((host, port), Handler)
-    except OSError as error:
-        raise SettingsError(
-            f"cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port"
-        ) from None
-    with server:
+    listener = listen(host, port)
+    with Server((host, port), Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket = listener
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
-        shown = f"[{host}]" if ":" in host else host
         try:
-            yield f"http://{shown}:{server.server_address[1]}"
+            yield url_of(listener)
         finally:
             server.shutdown()

@@ -9,7 +9,6 @@ from streamlr.predictor import Snapshot
 from streamlr.serve.bodies import (
     BatchReply,
     BatchRequest,
-    Interval,
     PredictReply,
     PredictRequest,
 )
@@ -25,7 +24,7 @@ def answer_one(snapshot: Snapshot, body: bytes) -> PredictReply:
     refuse_overflow(prediction)
     reply = PredictReply(prediction, snapshot.checkpoint.number)
     if request.interval:
-        reply.interval = interval(prediction, model.margin)
+        reply.interval = model.interval(prediction)
     if request.contributions:
         reply.contributions = snapshot.contributions(request.features)
         reply.bias = model.bias
@@ -39,15 +38,11 @@ def answer_batch(snapshot: Snapshot, body: bytes) -> BatchReply:
     refuse_overflow(sum(predictions))
     reply = BatchReply(predictions, snapshot.checkpoint.number)
     if request.interval:
-        reply.intervals = [interval(prediction, model.margin) for prediction in predictions]
+        reply.intervals = [model.interval(prediction) for prediction in predictions]
     if request.contributions:
         reply.contributions = [snapshot.contributions(features) for features in request.rows]
         reply.bias = model.bias
     return reply
-
-
-def interval(prediction: float, margin: float | None) -> Interval:
-    return None if margin is None else (prediction - margin, prediction + margin)
 
 
 def refuse_overflow(prediction: float) -> None:

@@ -19,7 +19,8 @@ from streamlr.serve.openapi import describe
 
 log = logging.getLogger(__name__)
 
-ONE, BATCH = PREDICTION_PATHS = ("/predict", "/predict/batch")
+ONE = "/predict"
+PREDICTION_PATHS = (ONE, "/predict/batch")
 
 
 @dataclass(frozen=True)

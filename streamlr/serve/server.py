@@ -4,7 +4,8 @@ import logging
 import signal
 import socket
 
-from streamlr.errors import MissingExtra, SettingsError
+from streamlr.errors import MissingExtra
+from streamlr.listening import url_of
 from streamlr.serve.app import App
 
 try:
@@ -17,16 +18,6 @@ log = logging.getLogger(__name__)
 DRAIN_SECONDS = 10
 # Above the minute for which load balancers keep a connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise SettingsError(
-            f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
-        ) from error
 
 
 def serve(app: App, listener: socket.socket) -> None:
@@ -48,6 +39,5 @@ def serve(app: App, listener: socket.socket) -> None:
     # uvicorn raises the signal again after it has stopped, which would otherwise kill us.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
-    host, port = listener.getsockname()[:2]
-    log.info("Serving predictions on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    log.info("Serving predictions on %s", url_of(listener))
     server.run([listener])

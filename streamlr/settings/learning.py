@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 from pydantic_settings import NoDecode
 
+from streamlr.features.schema import closed_range
 from streamlr.settings.base import Names, Settings
 
 
@@ -39,8 +40,4 @@ class LearningSettings(Settings):
             return None
         if not isinstance(ends, list | tuple) or len(ends) != 2:
             raise ValueError("must be LOW,HIGH")
-        low = -1e100 if ends[0] == "" else max(float(ends[0]), -1e100)
-        high = 1e100 if ends[1] == "" else min(float(ends[1]), 1e100)
-        if not low < high:
-            raise ValueError("LOW must be below HIGH")
-        return low, high
+        return closed_range(*ends)

@@ -12,22 +12,13 @@ from typing import Any, TypeVar
 from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
-from streamlr.errors import SettingsError
+from streamlr.errors import SettingsError, flag, public_name
 from streamlr.settings.base import PREFIX, SERVICE_LINK, Settings
 
 Kind = TypeVar("Kind", bound=Settings)
 
 # What Kubernetes injects for a Service named streamlr or streamlr-*.
 INJECTED = re.compile(r"(.*_)?(service_host|service_port(_.+)?|port_\d+_(tcp|udp|sctp)(_.+)?)")
-
-
-def public_name(field: str) -> str:
-    """pydantic keeps the name `json` for itself."""
-    return field.removeprefix("as_")
-
-
-def flag(field: str) -> str:
-    return "--" + public_name(field).replace("_", "-")
 
 
 def gather(config: str | None, fields: Collection[str]) -> dict[str, Any]:

@@ -1,18 +1,15 @@
 """Deliveries to updates: decode, encode and summarise, and account for every reject."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from streamlr.decode.decoder import Decoder, ReadFramed
 from streamlr.errors import Reason, Reject, SourceError
 from streamlr.features.encoder import Encoded, blocks
-from streamlr.source import Delivery, Message
+from streamlr.kafka.letters import Outbox
+from streamlr.source import Delivery
 from streamlr.trainer.journal import Journal, listing
 from streamlr.training import Training, Update
-
-if TYPE_CHECKING:
-    from streamlr.kafka.dead_letters import DeadLetters
 
 BLOCK_ROWS = 16_384
 REJECTS_BEFORE_GIVING_UP = 1000
@@ -25,16 +22,13 @@ class Intake:
         training: Training,
         batch_size: int,
         read_framed: ReadFramed | None = None,
-        dead_letters: "DeadLetters | None" = None,
-        topic: str = "",
+        outbox: Outbox | None = None,
     ) -> None:
         self.training = training
         self._batch_size = batch_size
         self._decoder = Decoder(training.encoder.catalog.selection, read_framed)
         self._journal = Journal()
-        self._dead_letters = dead_letters
-        self._topic = topic
-        self._letters: deque[tuple[Message, Reject]] = deque()
+        self._outbox = outbox
         self._summarised = training.records_learned
         self._has_learned = training.records_learned > 0
         self._early_rejects: Counter[Reason] = Counter()
@@ -53,7 +47,8 @@ class Intake:
 
     def encode(self, delivery: Delivery) -> Iterator[Encoded]:
         """`Unavailable` comes before the first block or not at all: the call can be repeated."""
-        self._post_letters()
+        if self._outbox:
+            self._outbox.send()
         decoded = self._decoder.decode(delivery)
         encoder = self.training.encoder
         rejects = list(decoded.rejects)
@@ -70,9 +65,8 @@ class Intake:
 
     def flush(self) -> None:
         """Before offsets are saved, every dead letter that they pass must be written."""
-        if self._dead_letters:
-            self._post_letters()
-            self._dead_letters.flush()
+        if self._outbox:
+            self._outbox.flush()
 
     def finish(self) -> None:
         """The input has ended."""
@@ -97,16 +91,10 @@ class Intake:
             faults = (n for reason, n in self._early_rejects.items() if reason not in ROUTINE)
             if sum(faults) >= REJECTS_BEFORE_GIVING_UP:
                 raise self._nothing_learned()
-        if self._dead_letters and delivery.message:
+        if self._outbox and delivery.message:
             first_faults = {reject.origin: reject for reject in reversed(rejects)}
             for origin, reject in sorted(first_faults.items()):
-                self._letters.append((delivery.message(origin), reject))
-
-    def _post_letters(self) -> None:
-        while self._dead_letters and self._letters:
-            message, reject = self._letters[0]
-            self._dead_letters.send(self._topic, message, reject.reason, reject.detail)
-            self._letters.popleft()
+                self._outbox.add(delivery.message(origin), reject)
 
     def _describe(self, delivery: Delivery, reject: Reject) -> str:
         text = f"{delivery.locate(reject.origin)}: {reject.detail}"

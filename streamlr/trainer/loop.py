@@ -14,7 +14,7 @@ from streamlr.training import Training, Update
 PAUSE_SECONDS = 0.5
 
 
-class Digester(Protocol):
+class Summariser(Protocol):
     def updates(self, delivery: Delivery) -> Iterator[Update]:
         """If this raises `Unavailable`, it has yielded nothing and can be called again."""
 
@@ -26,7 +26,7 @@ class Digester(Protocol):
 
 def learn(
     source: Source,
-    digester: Digester,
+    summariser: Summariser,
     training: Training,
     saver: Saver,
     monitor: Monitor,
@@ -36,12 +36,12 @@ def learn(
     while not stop.is_set():
         delivery = held_back or source.read()
         if delivery is None:
-            digester.finish()
+            summariser.finish()
             saver.finish(for_good=True)
             return
         try:
             started = time.perf_counter()
-            for update in digester.updates(delivery):
+            for update in summariser.updates(delivery):
                 training.apply(update)
                 monitor.learned(update, time.perf_counter() - started)
                 if update.summary:

@@ -2,21 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from streamlr.checkpoint.contents import Checkpoint
-from streamlr.errors import SettingsError
+from streamlr.errors import SettingsError, flag
 from streamlr.features.schema import Rules
 from streamlr.features.selection import fold
-from streamlr.kafka.connection import flag
 from streamlr.learner.state import LearnerOptions
 from streamlr.training import Training
 
 # These change how later records are taken, and not what the weights mean.
 ADJUSTABLE = {"learning_rate", "l2", "sample_weight", "target_range"}
 NEW_STORE = "to start a new model, give --checkpoints a new store"
-
-Choices: TypeAlias = tuple[Rules, LearnerOptions]
 
 
 def training_from(
@@ -33,40 +30,6 @@ def training_from(
     return Training.resume(replace(checkpoint, schema=schema, learner=learner))
 
 
-def following(
-    checkpoint: Checkpoint | None, rules: Rules, options: LearnerOptions, given: Collection[str]
-) -> Training:
-    """The same for a worker, which may adjust nothing."""
-    if checkpoint is None:
-        return Training.start(rules, options)
-    saved = checkpoint.schema.rules, checkpoint.learner.options
-    if objection := disagreement((rules, options), saved, given):
-        raise SettingsError(f"{objection}. Leave it out here, or restart the trainer with it")
-    training = Training.resume(checkpoint)
-    training.published = checkpoint.model if checkpoint.records_learned else None
-    return training
-
-
-def choices_of(training: Training) -> Choices:
-    return training.encoder.catalog.rules, training.options
-
-
-def meanings(choices: Choices) -> dict[str, object]:
-    return {name: _meaning(value) for part in choices for name, value in vars(part).items()}
-
-
-def disagreement(
-    worker: Choices, trainer: Choices, given: Collection[str] | None = None
-) -> str | None:
-    for theirs, ours in zip(worker, trainer, strict=True):
-        for name, value in vars(theirs).items():
-            saved = getattr(ours, name)
-            if (given is None or name in given) and _meaning(value) != _meaning(saved):
-                shown = f"{_shown(value)} for the worker and {_shown(saved)} for the trainer"
-                return f"{flag(name)} is {shown}"
-    return None
-
-
 def check_topic(checkpoint: Checkpoint | None, topic: str | None) -> None:
     topics = checkpoint.progress.topics if checkpoint else {}
     if topic and topics and topic not in topics:
@@ -80,24 +43,24 @@ def _changes(saved: object, wanted: object, given: Collection[str]) -> dict[str,
     changes = {
         name: value
         for name, value in vars(wanted).items()
-        if name in given and _meaning(value) != _meaning(getattr(saved, name))
+        if name in given and meaning(value) != meaning(getattr(saved, name))
     }
     for name in sorted(changes.keys() - ADJUSTABLE):
         raise SettingsError(
-            f"{flag(name)} is {_shown(changes[name])}, but the checkpoint was trained with "
-            f"{_shown(getattr(saved, name))}. To go on, leave {flag(name)} out; {NEW_STORE}"
+            f"{flag(name)} is {shown(changes[name])}, but the checkpoint was trained with "
+            f"{shown(getattr(saved, name))}. To go on, leave {flag(name)} out; {NEW_STORE}"
         )
     return changes
 
 
-def _meaning(value: object) -> object:
+def meaning(value: object) -> object:
     if isinstance(value, str):
         return fold(value)
     is_names = isinstance(value, tuple) and all(isinstance(name, str) for name in value)
     return sorted(set(map(fold, value))) if is_names else value  # type: ignore[call-overload]
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     if value in (None, ()):
         return "none"
     return repr(",".join(map(str, value)) if isinstance(value, tuple) else value)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamlr.batch import Table
-from streamlr.files.source import FileOptions, FileSource
+from streamlr.files.options import FileOptions
+from streamlr.files.source import FileSource
 from streamlr.source import Progress
 
 

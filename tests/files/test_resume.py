@@ -11,7 +11,8 @@ import pyarrow.parquet
 import pytest
 
 from streamlr.errors import SourceError
-from streamlr.files.source import FileOptions, FileSource
+from streamlr.files.options import FileOptions
+from streamlr.files.source import FileSource
 from streamlr.source import Progress, TopicPosition
 from tests.files.reading import Reading, read
 

@@ -24,8 +24,9 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
 from streamlr import registry as registry_module
+from streamlr.decode.framing import is_framed
 from streamlr.errors import BadRecord, Reason, SettingsError, Unavailable
-from streamlr.registry import Registry, RegistryOptions, is_framed
+from streamlr.registry import Registry, RegistryOptions
 from tests.formats.fake_registry import FakeRegistry
 
 TOPIC_NAMES = {"subject.name.strategy.type": "TOPIC"}

@@ -2,7 +2,8 @@
 
 import time
 
-from streamlr.kafka.source import KafkaSource, TopicOptions
+from streamlr.kafka.options import TopicOptions
+from streamlr.kafka.source import KafkaSource
 from streamlr.source import Progress
 
 PATIENCE_SECONDS = 60

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 import trustme
 
-from streamlr.errors import Reason, SettingsError, SourceError, Unavailable
+from streamlr.errors import Reason, Reject, SettingsError, SourceError, Unavailable
 from streamlr.kafka import dead_letters
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.dead_letters import DeadLetters
@@ -96,24 +96,26 @@ def test_an_outage_loses_nothing(cluster, monkeypatch):
     topic, dead = kafka.create_topic(2), kafka.create_topic()
     kafka.produce(topic, numbered(0, 100))
     message = Message(0, 0, None, b"bad", ())
+    reject = Reject(0, Reason.MALFORMED, "")
     with ExitStack() as stack:
         connections = [Connection(cluster.address, client) for client in CLIENTS]
         readings = [stack.enter_context(Reading(c, topic)) for c in connections]
-        queues = [stack.enter_context(closing(DeadLetters(c, dead))) for c in connections]
+        queues = [stack.enter_context(closing(DeadLetters(c, dead, topic))) for c in connections]
         for reading, letters in zip(readings, queues, strict=True):
             reading.until_count(100)
-            letters.send(topic, message, Reason.MALFORMED, "")
+            letters.add(message, reject)
             letters.flush()
 
         cluster.stop()
         for reading, letters in zip(readings, queues, strict=True):
             reading.until(lambda source=reading.source: source.status().problem)
             reading.source.commit(reading.progress)
-            letters.send(topic, message, Reason.MALFORMED, "")
+            letters.add(message, reject)
             with pytest.raises(Unavailable):
                 letters.flush()
+            letters.add(message, reject)
             with pytest.raises(Unavailable):  # the queue is full
-                letters.send(topic, message, Reason.MALFORMED, "")
+                letters.send()
 
         cluster.start()
         kafka.produce(topic, numbered(100, 200))
@@ -123,4 +125,4 @@ def test_an_outage_loses_nothing(cluster, monkeypatch):
             assert sorted(reading.values) == sorted(numbered(0, 200))
             wait_until(lambda source=reading.source: source.status().problem is None)
             letters.flush()
-    assert [letter.value() for letter in kafka.consume(dead)] == [b"bad"] * 4
+    assert [letter.value() for letter in kafka.consume(dead)] == [b"bad"] * 6

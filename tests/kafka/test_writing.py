@@ -5,12 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from streamlr.errors import Reason, SettingsError, SourceError, Unavailable
+from streamlr.errors import Reason, Reject, SourceError, Unavailable
 from streamlr.kafka import writer
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.dead_letters import DeadLetters
 from streamlr.kafka.embedded import embedded_broker
-from streamlr.kafka.writer import TopicWriter, create_topic
+from streamlr.kafka.topics import create_topic
+from streamlr.kafka.writer import TopicWriter
 from streamlr.source import Message
 from tests.kafka.reading import Reading, numbered
 
@@ -45,9 +46,9 @@ def test_a_refused_message_fails_the_flush(kafka, connection):
 
 
 def forward(kafka, connection, topic, messages):
-    with closing(DeadLetters(connection, topic)) as letters:
+    with closing(DeadLetters(connection, topic, "records")) as letters:
         for message in messages:
-            letters.send("records", message, Reason.MALFORMED, "why \ud800")
+            letters.add(message, Reject(0, Reason.MALFORMED, "why \ud800"))
         letters.flush()
     return {int(dict(m.headers())["streamlr.offset"]): m for m in kafka.consume(topic)}
 
@@ -79,12 +80,10 @@ def test_only_what_can_never_fit_is_left_out(kafka, connection):
     assert omitted == [None] * 5 + [b"value", b"value,key,headers"]
 
 
-def test_the_dead_letter_topic_exists_and_is_not_the_input(kafka, connection):
+def test_the_dead_letter_topic_must_exist(kafka, connection):
     topic = kafka.create_topic()
     with pytest.raises(SourceError, match="--dead-letter-topic"):
-        DeadLetters(connection, topic + "x")
-    with closing(DeadLetters(connection, topic)) as letters, pytest.raises(SettingsError):
-        letters.send(topic, Message(0, 0, None, b"", ()), Reason.EMPTY, "")
+        DeadLetters(connection, topic + "x", topic)
 
 
 def test_the_embedded_broker_carries_a_stream(caplog):

@@ -193,3 +193,22 @@ def test_a_misspelt_name_in_a_parameter_warns():
 def test_a_fitted_model_can_be_copied():
     model = LinearRegression(terms=["x0^2"]).fit(BASE_X, BASE_Y)
     assert deepcopy(model).predict([5]) == model.predict([5])
+
+
+def test_a_parameter_set_between_partial_fits_takes_effect_or_is_refused():
+    x, y = np.ones((1, 1)), np.ones(1)
+    model = LinearRegression("sgd", learning_rate=0.1).partial_fit(x, y)
+    model.set_params(learning_rate=0.25).partial_fit(x, y)
+    assert model.intercept_ == pytest.approx(0.1 + 0.25 * 0.8)
+    with pytest.raises(ValueError, match="optimizer='sgd'"):
+        model.set_params(optimizer="auto").partial_fit(x, y)
+    model.set_params(optimizer="sgd").partial_fit(x, y)
+    assert model.set_params(optimizer="exact").fit(x, y).partial_fit(x, y).intercept_ == 1
+
+
+def test_a_masked_value_is_missing_in_every_partial_fit():
+    x = np.ma.masked_equal([[1.0], [2.0], [-999.0], [3.0]], -999)
+    model = LinearRegression("exact")
+    for _ in range(3):
+        model.partial_fit(x, np.array([2.0, 4.0, 4.0, 6.0]))
+    assert model.coef_ == pytest.approx([2])

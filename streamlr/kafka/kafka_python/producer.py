@@ -7,9 +7,10 @@ import kafka
 from kafka import errors
 
 from streamlr.kafka import client
-from streamlr.kafka.client import REQUEST_SECONDS, Headers, OnFailure
+from streamlr.kafka.client import REQUEST_SECONDS, OnFailure
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.kafka_python.config import connect, translate
+from streamlr.source import Headers
 
 
 class Unwrap(kafka.Serializer):  # type: ignore[misc]

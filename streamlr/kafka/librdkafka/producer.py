@@ -7,9 +7,10 @@ from confluent_kafka import KafkaError, KafkaException
 
 from streamlr.errors import SourceError
 from streamlr.kafka import client
-from streamlr.kafka.client import Headers, OnFailure
+from streamlr.kafka.client import OnFailure
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.librdkafka.config import common_config, translate
+from streamlr.source import Headers
 
 
 class Producer:
