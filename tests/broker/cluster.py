@@ -1,11 +1,12 @@
 """Starts and stops Kafka nodes with plain `java`."""
 
 import base64
+import random
 import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -19,9 +20,14 @@ START_SECONDS = 120
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [bound.getsockname()[1] for bound in sockets]
+    """Below the range for outgoing connections, which could take a port before its server does."""
+    ports = []
+    for port in random.SystemRandom().sample(range(10_000, 32_000), 1000):
+        with suppress(OSError), socket.create_server((HOST, port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise RuntimeError("no port is free")
 
 
 class Cluster:

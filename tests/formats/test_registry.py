@@ -92,7 +92,7 @@ def framed(schema_id, body=b""):
     return b"\0" + schema_id.to_bytes(4, "big") + body
 
 
-def reason(registry, value, headers=None):
+def reason(registry, value, headers=()):
     with pytest.raises(BadRecord) as caught:
         registry.read(value, headers)
     return caught.value.reason

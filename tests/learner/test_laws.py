@@ -115,7 +115,7 @@ def test_forgotten_names_are_gone(options, width, rows):
     assert (set(model.names), set(model.levels)) == (set(rest.names), {"by"})
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # other tests' sockets
 @pytest.mark.parametrize("seed", range(60))
 def test_no_stream_breaks_the_model(seed):
     """Columns come and go, among values from 1e-100 to 1e100."""
