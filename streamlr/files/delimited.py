@@ -61,8 +61,6 @@ class Delimited:
     def _split_fast(self, lines: Lines, count: int) -> Piece | None:
         if not self._has_pyarrow or self._bytes_split + len(lines.text) < FAST_AFTER_BYTES:
             return None
-        if len(lines) < count:
-            return None
         from streamlr.files.fast import read_columns
 
         lines = lines[:count]
@@ -70,13 +68,13 @@ class Delimited:
         columns = read_columns(lines, self._layout, numeric, self._numbers.mark)
         if columns is None:
             return None
-        line_numbers = range(lines.first, lines.first + count)
+        line_numbers = range(lines.first, lines.first + len(lines))
         text: dict[str, Any] = {name: c for name, c in columns.items() if isinstance(c, Coded)}
         self._numbers.settle({name: coded.values for name, coded in text.items()})
         for name, coded in text.items():
             values = self._numbers.rewrite(name, coded.values, _finder(coded, line_numbers))
             columns[name] = Coded(values, coded.codes)
-        return Piece(Table(columns, np.arange(count)), lines, line_numbers)
+        return Piece(Table(columns, np.arange(len(lines))), lines, line_numbers)
 
     def _split_plainly(self, lines: Lines, count: int, final: bool) -> Piece:
         rows = list(islice(read_rows(lines, self._layout.delimiter, final), count))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from enum import IntEnum
 from typing import Protocol
 
 from streamlr.batch import Table
@@ -32,47 +32,66 @@ def whole_batches(rows: int, batch_size: int) -> int:
     return max(1, rows // batch_size) * batch_size
 
 
-def cut(
-    runs: Iterable[Lines | None], splitter: Splitter, batch_size: int, max_bytes: int
-) -> Iterator[Piece]:
-    """None in `runs` is a pause. Rows short of a batch go out when a pause finds them waiting."""
-    held: list[Lines] = []
-    held_lines = held_bytes = 0
-    needed = 1
-    idle = False
-    for run in chain(runs, [_END]):
-        final, paused = run is _END, run is None
-        if run:
-            held.append(run)
-            held_lines += len(run)
-            held_bytes += len(run.text)
-        if not held or not (final or paused or held_lines >= needed or held_bytes > max_bytes):
-            idle = idle or paused
-            continue
+class Haste(IntEnum):
+    """How little is worth handing on."""
 
-        lines = Lines.join(held)
-        flush = final or (paused and idle)
-        idle = idle or paused
-        while lines:
-            count = needed = whole_batches(splitter.appetite(), batch_size)
-            overfull = len(lines.text) > max_bytes
-            if len(lines) < count and not (final or paused or overfull):
-                break
-            count = min(count, whole_batches(len(lines), batch_size))
-            fitting = lines[: max(1, lines.within(max_bytes))] if overfull else lines
-            piece = splitter.split(fitting, count, final and not overfull)
-            if len(piece.line_numbers) < count and not (flush or overfull):
-                needed = len(lines) + count  # some lines were blank, or parts of one row
-                break
-            if not piece.lines and overfull:
-                piece = splitter.split(fitting, count, final=True)  # the row can never close
-            if not piece.lines:
-                break
-            yield piece
+    NONE = 0  # as many rows as the splitter likes
+    PAUSE = 1  # any whole batch
+    LULL = 2  # any whole row
+    END = 3  # whatever is left
+
+
+class Cutter:
+    """Holds the lines that have yet to make a piece."""
+
+    def __init__(self, splitter: Splitter, batch_size: int, max_bytes: int) -> None:
+        self._splitter = splitter
+        self._batch_size = batch_size
+        self._max_bytes = max_bytes
+        self._held: list[Lines] = []
+        self._lines_wanted, self._bytes_wanted = 1, max_bytes  # before another try
+
+    def cut(self, runs: Iterable[Lines | None]) -> Iterator[Piece]:
+        """None in `runs` is a pause. Rows short of a batch go out at the second in a row."""
+        has_paused = False
+        for run in runs:
+            haste = Haste.NONE
+            if run is None:
+                haste, has_paused = Haste.LULL if has_paused else Haste.PAUSE, True
+            elif run:
+                self._held.append(run)
+                self._lines_wanted -= len(run)
+                self._bytes_wanted -= len(run.text)
+            if haste or self._lines_wanted <= 0 or self._bytes_wanted < 0:
+                for piece in self._pieces(haste):
+                    has_paused = haste is Haste.LULL
+                    yield piece
+        yield from self._pieces(Haste.END)
+
+    def _pieces(self, haste: Haste) -> Iterator[Piece]:
+        if not self._held:
+            return
+        lines = Lines.join(self._held)
+        self._held.clear()
+        while lines and (piece := self._first_piece(lines, haste)):
             lines = lines[len(piece.lines) :]
-            idle = idle and flush
-        held = [lines] if lines else []
-        held_lines, held_bytes = len(lines), len(lines.text)
+            yield piece
+        self._held = [lines] if lines else []
+        self._bytes_wanted = self._max_bytes - len(lines.text)
 
-
-_END = Lines.of(b"", 0)
+    def _first_piece(self, lines: Lines, haste: Haste) -> Piece | None:
+        split = self._splitter.split
+        liked = whole_batches(self._splitter.appetite(), self._batch_size)
+        count = min(liked, whole_batches(len(lines), self._batch_size))
+        self._lines_wanted = liked - len(lines)
+        if len(lines.text) > self._max_bytes:
+            lines = lines[: max(1, lines.within(self._max_bytes))]
+            piece = split(lines, count, final=False)
+            return piece if piece.lines else split(lines, count, final=True)  # it can never close
+        if len(lines) < liked and not haste:
+            return None
+        piece = split(lines, count, final=haste is Haste.END)
+        if len(piece.line_numbers) < count and haste < Haste.LULL:
+            self._lines_wanted = count  # some lines were blank, or parts of one row
+            return None
+        return piece if piece.lines else None

@@ -11,7 +11,7 @@ from streamlr.files.jsonlines import JsonLines, is_json
 from streamlr.files.layout import find_layout
 from streamlr.files.lines import Lines, read_lines
 from streamlr.files.options import FileOptions
-from streamlr.files.pieces import Piece, Splitter, cut
+from streamlr.files.pieces import Cutter, Piece, Splitter
 from streamlr.files.stream import CHUNK_BYTES
 
 TOP_LINES = 300
@@ -52,7 +52,7 @@ def read_pieces(
         yield Piece([], lines[:header_end].after(learned_lines), [])
     skipped = max(header_end, learned_lines)
     rest = (run and run.after(skipped) for run in chain([lines], runs))
-    yield from cut(rest, splitter, batch_size, options.batch_bytes)
+    yield from Cutter(splitter, batch_size, options.batch_bytes).cut(rest)
 
 
 def _gather(runs: Runs, held: list[Lines], wanted_lines: int) -> bool:

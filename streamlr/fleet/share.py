@@ -12,7 +12,7 @@ from streamlr.fleet.report import Heading
 from streamlr.kafka import topics
 from streamlr.kafka.client import client_for
 from streamlr.kafka.connection import Connection
-from streamlr.kafka.feed import IDLE_SECONDS, Feed
+from streamlr.kafka.feed import Feed
 from streamlr.kafka.options import TopicOptions
 from streamlr.kafka.position import first_position, replacement
 from streamlr.kafka.watcher import Watcher
@@ -38,7 +38,6 @@ class Share:
         """`progress` is the trainer's. With `stops`, nothing is read from those offsets on."""
         topic, client = reading.topic, client_for(connection)
         self.partitions = member.partitions or []
-        self._batch_size = options.batch_size
         with closing(client.admin(connection)) as admin:
             info = topics.describe(admin, topic)
             if any(partition >= info.partitions for partition in self.partitions):
@@ -82,12 +81,7 @@ class Share:
         """A full batch, or about 100 ms of records. None if no offset has moved."""
         feed = self._feed
         feed.expect(self._own(watcher.survey.ends))
-        if watcher.described_at >= feed.resumed_at:
-            feed.fill()
-            if 0 < len(feed) < self._batch_size:
-                feed.fill()
-        # After a pause, these could be the messages of a new topic with the same name.
-        if not watcher.described_since(feed.resumed_at, IDLE_SECONDS) or self.is_stale(watcher):
+        if not feed.fill(watcher, patience=2) or self.is_stale(watcher):
             return None
         taken = feed.take()
         before, after = self._position.offsets, feed.offsets

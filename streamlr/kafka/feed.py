@@ -9,6 +9,7 @@ from streamlr.kafka.client import Reader
 from streamlr.kafka.mixer import Mixer
 from streamlr.kafka.run import Run
 from streamlr.kafka.taken import Taken
+from streamlr.kafka.watcher import Watcher
 
 IDLE_SECONDS = 0.25
 BATCH_SECONDS = 0.05
@@ -34,7 +35,7 @@ class Feed:
         self._whole_messages = whole_messages
         self.reader = reader
         self.offsets = dict(offsets)  # the next to be taken
-        self.resumed_at = 0.0  # when the log last moved after a pause long enough to replace it
+        self._resumed_at = 0.0  # when the log last moved after a pause long enough to replace it
         self.is_open = True
         self._mixer = Mixer(len(offsets), batch_size)
         self._fetched = by_partition(offsets)
@@ -50,16 +51,14 @@ class Feed:
         if self._stops is None:
             self._ends = by_partition(ends)
 
-    def fill(self) -> None:
-        """Poll until there is a full and even batch, or the first message has waited enough."""
-        self._pace()
-        if not self._mixer:
-            self._poll(1, IDLE_SECONDS)
-        deadline = time.monotonic() + BATCH_SECONDS
-        while self._mixer and self._wants_more() and time.monotonic() < deadline:
-            self._poll(POLL_MESSAGES, POLL_SECONDS)
-        if not self._mixer or time.monotonic() > self._asked_positions_at + POSITION_SECONDS:
-            self._pass_markers()
+    def fill(self, watcher: Watcher, patience: int = 1) -> bool:
+        """False while what waits could be of a new topic with the same name, and must not be taken.
+
+        kafka-python fetches by name, so after a pause the watcher must look at the topic again.
+        """
+        if self.is_open and watcher.described_at >= self._resumed_at:
+            self._gather(patience * BATCH_SECONDS)
+        return watcher.described_since(self._resumed_at, IDLE_SECONDS)
 
     def take(self) -> Taken:
         runs = self._mixer.take(self._unfetched())
@@ -75,6 +74,17 @@ class Feed:
 
     def discard(self) -> None:
         self._mixer.clear()
+
+    def _gather(self, seconds: float) -> None:
+        """Poll until there is a full and even batch, or the first message has waited enough."""
+        self._pace()
+        if not self._mixer:
+            self._poll(1, IDLE_SECONDS)
+        deadline = time.monotonic() + seconds
+        while self._mixer and self._wants_more() and time.monotonic() < deadline:
+            self._poll(POLL_MESSAGES, POLL_SECONDS)
+        if not self._mixer or time.monotonic() > self._asked_positions_at + POSITION_SECONDS:
+            self._pass_markers()
 
     def _unfetched(self) -> Ints:
         return np.maximum(self._ends, self._fetched) - self._fetched
@@ -116,7 +126,7 @@ class Feed:
         now = time.monotonic()
         refill_seconds = min(1.0, self._fetched[partition] / REFILL_PER_SECOND)
         if now > self._moved_at + RECREATE_SECONDS + refill_seconds:
-            self.resumed_at = now
+            self._resumed_at = now
         self._moved_at = now
         self._fetched[partition] = offset
         if not self._mixer.counts[partition]:

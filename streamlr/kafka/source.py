@@ -48,10 +48,7 @@ class KafkaSource:
             raise self._watcher.fatal
         self._follow_topic()
         feed = self._feed
-        if feed.is_open and self._watcher.described_at >= feed.resumed_at:
-            feed.fill()
-        # kafka-python fetches by name, so after a pause these could be another topic's messages.
-        if not self._watcher.described_since(feed.resumed_at, IDLE_SECONDS):
+        if not feed.fill(self._watcher):
             return self._nothing()
         if replacement(self._position, self._watcher.info) or not (feed.is_open or len(feed)):
             self._reopen()

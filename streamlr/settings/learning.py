@@ -29,7 +29,7 @@ class LearningSettings(Settings):
     learning_rate: float = Field(0.01, gt=0, description="The step size of sgd")
     l2: float = Field(0.0, ge=0, description="The penalty on squared weights")
     half_life: float | None = Field(
-        None, gt=0, description="Fix the memory of auto, in records. Default: it chooses"
+        None, gt=0, description="Fix the memory of auto or exact, in records"
     )
 
     @field_validator("target_range", mode="before")

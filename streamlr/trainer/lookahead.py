@@ -5,7 +5,6 @@ read, it parses that itself, so both cores stay busy whichever half of the work 
 """
 
 import logging
-import math
 import os
 from collections import deque
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ REST_DELIVERIES = 100  # after one that was not JSON of one shape
 
 
 @dataclass
-class Ahead:
+class Waiting:
     delivery: Delivery | None
     size: int = 0  # roughly, in bytes; 0 unless it is being parsed ahead
     is_with_parser: bool = False
@@ -40,12 +39,13 @@ class Lookahead:
         self._rules = rules
         self._reader = UsualReader(Selection(rules))
         self._parser: Parser | None = None
-        self._ahead: deque[Ahead] = deque()
-        self._to_let_pass = 0 if _cores() > 1 else math.inf
+        self._ahead: deque[Waiting] = deque()
+        self._is_on = _cores() > 1
+        self._rest = 0  # deliveries to let pass
 
     def read(self) -> Delivery | None:
         while not self._ahead or self._should_read_on():
-            self._ahead.append(Ahead(self._source.read()))
+            self._ahead.append(Waiting(self._source.read()))
             self._start_parsing(self._ahead[-1])
         first = self._ahead.popleft()
         usual = self._answer() if first.is_with_parser else first.usual
@@ -69,22 +69,22 @@ class Lookahead:
         has_room = len(ahead) <= TRAYS and sum(one.size for one in ahead) < AHEAD_BYTES
         return len(ahead) == 1 or (has_room and not self._parser.has_answer())
 
-    def _start_parsing(self, ahead: Ahead) -> None:
-        values = ahead.delivery.content if ahead.delivery else []
+    def _start_parsing(self, waiting: Waiting) -> None:
+        values = waiting.delivery.content if waiting.delivery and self._is_on else []
         if isinstance(values, Table) or len(values) < SAMPLES:
             return
-        if (size := len(values) * len(values[0] or b"")) < BACKLOG_BYTES:
+        if (size := len(values) * len(values[0] or values[-1] or b"")) < BACKLOG_BYTES:
             return
-        self._to_let_pass -= 1
-        if self._to_let_pass >= 0:
+        if self._rest:
+            self._rest -= 1
             return
         try:
             self._parser = self._parser or Parser(self._rules)
-            ahead.size, ahead.is_with_parser = size, self._parser.ask(values)
+            waiting.size, waiting.is_with_parser = size, self._parser.ask(values)
         except OSError as error:
             self._do_without(error)
-        if not ahead.is_with_parser:
-            ahead.usual = self._reader.read(values)
+        if not waiting.is_with_parser:
+            waiting.usual = self._reader.read(values)
 
     def _answer(self) -> Usual | None:
         assert self._parser
@@ -94,13 +94,13 @@ class Lookahead:
             self._do_without(error)
             return None
         if usual is None:
-            self._to_let_pass = max(self._to_let_pass, REST_DELIVERIES)
+            self._rest = REST_DELIVERIES
         return usual
 
     def _do_without(self, error: OSError) -> None:
-        if self._to_let_pass < math.inf:
+        if self._is_on:
             log.warning("Parsing on one core from now on: %s", error)
-        self._to_let_pass = math.inf
+        self._is_on = False
 
 
 def _cores() -> int:
