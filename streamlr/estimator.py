@@ -73,7 +73,7 @@ class LinearRegression:
         self._scorer: Scorer | None = None
         self._horizon: float | None = None
         self._plain_names: tuple[str, ...] | None = None
-        self._replaced: dict[str, str] = {}  # parameters as they were when it last learned
+        self._replaced: dict[str, Any] = {}  # parameters as they were when it last learned
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn all rows afresh, in no order. Without `y`, the rows hold their own target."""
@@ -177,8 +177,10 @@ class LinearRegression:
     def set_params(self, **params: Any) -> Self:
         if unknown := params.keys() - self._parameters().keys():
             raise ValueError(f"LinearRegression has no parameter {min(unknown)!r}")
-        if self._training:
-            self._replaced = {name: repr(getattr(self, name)) for name in params} | self._replaced
+        if self._training and self._training.records_learned:
+            self._replaced = {name: getattr(self, name) for name in params} | self._replaced
+        else:
+            self._training = self._plain_names = None
         vars(self).update(params)
         return self
 
@@ -224,9 +226,9 @@ class LinearRegression:
 
     def _adjust(self, training: Training) -> None:
         for name, before in self._replaced.items():
-            if name not in ADJUSTABLE and repr(getattr(self, name)) != before:
+            if name not in ADJUSTABLE and not np.array_equal(getattr(self, name), before):
                 raise SettingsError(
-                    f"the model has learned with {name}={before}. Set that again to go on, "
+                    f"the model has learned with {name}={before!r}. Set that again to go on, "
                     "or start afresh with fit or a new model"
                 )
         training.options = self._options()

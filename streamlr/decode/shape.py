@@ -116,8 +116,5 @@ def _kind(values: list[Any], strict: bool) -> Any:
         if len(alike) >= 0.75 * len(values):
             return Shape(alike, strict)
     given = [value for value in values if value is not None]
-    numbers = sum(
-        type(value) is float or (type(value) is int and abs(value) < EXACT_INTEGERS)
-        for value in given
-    )
+    numbers = sum(type(value) in (int, float) and abs(value) < EXACT_INTEGERS for value in given)
     return float if numbers > 0.95 * len(given) else Scalar

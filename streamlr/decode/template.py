@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamlr.batch import Coded, Coder, Column, Table
+from streamlr.batch import Coded, Coder, Column, Floats, Table
 from streamlr.decode.flatten import flatten, wrapper_of
 from streamlr.decode.shape import Shape
-from streamlr.features.schema import LENGTH
 from streamlr.features.selection import Selection
+from streamlr.features.values import EXACT_INTEGERS
 
 CHUNK_CELLS = 6000  # few enough that their objects are freed while still in the cache
 
@@ -43,22 +43,27 @@ class Template:
         coders = {p: Coder() for p, is_float in enumerate(self._are_floats) if not is_float}
         chunks = self._chunks(values, misfits)
         parts = [self._shape.split(structs, iter(coders.values())) for structs in chunks]
-        numbers = np.concatenate(parts, axis=1, dtype=np.float64)
+        numbers = np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float64))
         origins = np.delete(np.arange(len(values)), misfits)
+        if not np.vdot(numbers, numbers) < EXACT_INTEGERS**2:  # a long id may have been rounded
+            is_exact = ~(np.abs(numbers) >= EXACT_INTEGERS).any(axis=0)
+            if not is_exact.all():
+                misfits = sorted(misfits + origins[~is_exact].tolist())
+                numbers, origins = numbers.compress(is_exact, axis=1), origins[is_exact]
 
-        def column(name: str, place: int) -> Column:
-            if name.endswith(LENGTH):  # `flatten` has put the array's length here
+        def column(place: str | int) -> Column:
+            if isinstance(place, int):  # no place, but the length that `flatten` gives an array
                 return np.full(len(origins), float(place))
-            if place in coders:
-                return Coded(coders[place].values(), numbers[place].astype(np.intp))
-            return numbers[place, :]
+            cells: Floats = numbers[int(place)]
+            coder = coders.get(int(place))
+            return Coded(coder.values(), cells.astype(np.intp)) if coder else cells
 
-        columns = {name: column(name, place) for name, place in self._places.items()}
+        columns = {name: column(place) for name, place in self._places.items()}
         return Table(columns, origins) if len(origins) else None, misfits
 
-    def _add_column(self, is_float: bool) -> int:
+    def _add_column(self, is_float: bool) -> str:
         self._are_floats.append(is_float)
-        return len(self._are_floats) - 1
+        return str(len(self._are_floats) - 1)
 
     def _chunks(self, values: Sequence[bytes | None], misfits: list[int]) -> Iterator[list[Any]]:
         structs: list[Any] = []

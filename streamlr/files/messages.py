@@ -12,9 +12,8 @@ from streamlr.batch import Column, Scalar, Table
 from streamlr.decode.arrow import write_messages
 
 # Longer integers may be ids, and larger exponents overflow. Both are safer as text.
-NUMBER = r"-?(?:0|[1-9]\d{0,14}+)(?:\.\d++)?+(?:[eE](?:-\d++|\+?\d\d?+))?+"
-JSON_NUMBER = re.compile(NUMBER, re.ASCII)
-NUMBER_LINES = re.compile(rf"(?:(?:{NUMBER})?+\n)*+", re.ASCII)
+JSON_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE](?:-\d+|\+?\d\d?))?", re.ASCII)
+OTHER_LINE = re.compile(rf"\n(?!(?:{JSON_NUMBER.pattern})?(?:\n|\Z))", re.ASCII)
 
 
 def json_messages(table: Table) -> Iterator[tuple[int, bytes]]:
@@ -61,5 +60,5 @@ def _are_numerals(cells: list[Any]) -> TypeGuard[list[str]]:
     """Whether each is empty or a number. One match over the column is quicker than one a cell."""
     if set(map(type, cells)) != {str}:
         return False
-    lines = "\n".join(cells) + "\n"
-    return lines.count("\n") == len(cells) and bool(NUMBER_LINES.fullmatch(lines))
+    lines = "\n" + "\n".join(cells)
+    return lines.count("\n") == len(cells) and not OTHER_LINE.search(lines)

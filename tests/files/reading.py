@@ -43,10 +43,15 @@ class Reading:
         self.progress = delivery.progress
 
 
-def read(path, progress=None, batch_size=4096, numeric=(), deliveries=None, **options):
+def read(path, progress=None, batch_size=4096, numeric=(), new=(), deliveries=None, **options):
+    """The model knows the columns in `numeric` for numbers, and has yet to meet those in `new`."""
     reading = Reading(progress or Progress())
     source = FileSource(
-        str(path), FileOptions(**options), reading.progress, batch_size, numeric.__contains__
+        str(path),
+        FileOptions(**options),
+        reading.progress,
+        batch_size,
+        lambda name: None if name in new else name in numeric,
     )
     with closing(source):
         while len(reading.sizes) != deliveries and (delivery := source.read()) is not None:

@@ -76,6 +76,21 @@ def test_pyarrow_and_the_csv_module_agree(write, monkeypatch, seed):
     assert as_learned(quick) == as_learned(read(path, batch_size=4))
 
 
+def test_a_new_column_is_parsed_as_numbers_only_until_it_holds_text(write, monkeypatch):
+    monkeypatch.setattr(delimited, "FAST_AFTER_BYTES", 0)
+    monkeypatch.setattr(delimited, "FAST_PIECE_BYTES", 0)
+    monkeypatch.setattr(delimited, "MIN_ROWS", 500)
+    codes = ["1.5"] * 500 + ["x"] * 500 + ["007"] * 500
+    path = write("code,y\n" + "".join(f"{code},2.5\n" for code in codes))
+    assert read(path, batch_size=500, new={"code"}).column("code") == [1.5] * 500 + codes[500:]
+
+
+def test_batches_that_are_cut_short_by_their_size_still_go_through_pyarrow(write, monkeypatch):
+    monkeypatch.setattr(delimited, "FAST_AFTER_BYTES", 0)
+    reading = read(write("a,y\n" + "1.5,2.5\n" * 1000), numeric={"a", "y"}, batch_bytes=800)
+    assert reading.column("y") == [2.5] * 1000 and reading.sizes == [100] * 10
+
+
 @pytest.mark.parametrize(("rows", "loaded"), [(1000, "[]"), (150_000, "['pyarrow']")])
 def test_only_a_large_file_loads_pyarrow_and_none_loads_pandas(write, rows, loaded):
     script = (

@@ -1,13 +1,17 @@
 import json
+import random
 import uuid
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from streamlr.batch import Table
 from streamlr.commands import produce
 from streamlr.decode.arrow import read_message
 from streamlr.errors import SettingsError, SourceError
+from streamlr.files.messages import json_messages
 from streamlr.settings.produce import ProduceSettings
 
 
@@ -36,6 +40,20 @@ def test_rows_become_flat_records(kafka, send, write, client, capsys):
         b'{"km":null,"zip":"NA","id":1e3}',
     ]
     assert capsys.readouterr().out == f"Sent 2 rows to {topic}.\n"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cell_is_sent_the_same_whatever_stands_above_it(seed):
+    def sent(cells):
+        table = Table({'%s "': cells}, np.arange(len(cells)))
+        return [value for _, value in json_messages(table)]
+
+    rng = random.Random(seed)
+    for _ in range(500):
+        cell = "".join(rng.choices("0112.eE-+\n", k=rng.randrange(5)))
+        among_numbers = sent(["1", cell, ""])[1]
+        assert among_numbers == sent(["word", cell])[1]
+        assert list(json.loads(among_numbers)) == ['%s "']
 
 
 def test_an_infinity_in_parquet_does_not_become_a_missing_value(kafka, send, tmp_path):

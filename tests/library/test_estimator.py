@@ -202,7 +202,7 @@ def test_a_parameter_set_between_partial_fits_takes_effect_or_is_refused():
     assert model.intercept_ == pytest.approx(0.1 + 0.25 * 0.8)
     with pytest.raises(ValueError, match="optimizer='sgd'"):
         model.set_params(optimizer="auto").partial_fit(x, y)
-    model.set_params(optimizer="sgd").partial_fit(x, y)
+    model.set_params(optimizer="sgd", ignore=[]).partial_fit(x, y)
     assert model.set_params(optimizer="exact").fit(x, y).partial_fit(x, y).intercept_ == 1
 
 

@@ -169,3 +169,11 @@ def test_damaged_bytes_are_learned_or_rejected_and_never_raise(seed):
     reader = Reader()
     rows = reader.read(*map(bytes, messages))
     assert len(rows) + len(reader.rejects) == len(messages)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_rare_long_id_is_not_rounded(strict):
+    ids = [1] * 99 + [2**53 + 1]
+    reader = Reader(strict=strict, categorical=("id",))
+    rows = reader.read(*({"id": number, "target": 0} for number in ids))
+    assert [row["id"] for row in rows] == list(map(str, ids))
