@@ -1,7 +1,7 @@
 """The columns that a model has: their spelling, their roles, and a bound on their number."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from itertools import accumulate, islice
@@ -99,7 +99,7 @@ class Catalog:
         for name, cells in columns.items():
             profile = self.columns.get(name, Profile({}) if name in admitted else None)
             if profile and profile.votes_wanted:
-                self.columns[name] = self._vote(name, profile, cells.present(usable))
+                self.columns[name] = self._vote(name, profile, cells, usable)
         if admitted:
             self._index_spellings()
 
@@ -138,11 +138,15 @@ class Catalog:
         proven = sum(self._waiting[name] >= proof for name in sighted)
         return sighted[: proven + max(0, MAX_UNPROVEN - unproven)]
 
-    def _vote(self, name: str, profile: Profile, values: Iterable[Scalar]) -> Profile:
+    def _vote(self, name: str, profile: Profile, cells: Cells, usable: Mask) -> Profile:
         if self.selection.is_categorical(name) and not name.endswith(LENGTH):
             return replace(profile, votes={CATEGORY: VOTES_TO_SETTLE_AS_TEXT})
+        floats = None if name.endswith(LENGTH) else cells.count_floats(usable)
+        if floats and profile.votes.keys() <= {NUMBER}:
+            votes = profile.votes_cast + min(floats, profile.votes_wanted)
+            return replace(profile, votes={NUMBER: votes})
         profile = replace(profile, votes=dict(profile.votes))
-        for value in values:
+        for value in cells.present(usable):
             role = _length(value) if name.endswith(LENGTH) else role_of(value, self.times)
             # Double, since as many base64 decimals again pass for words.
             weight = 2 if is_base64_decimal(str(value)) else 1

@@ -52,6 +52,13 @@ class Cells:
             if usable[row] and has_vote(value):
                 yield value
 
+    def count_floats(self, usable: Mask) -> int | None:
+        """How many values `present` would give, if the column is an array of floats."""
+        match self._all_parts():
+            case [(rows, np.ndarray() as values)]:
+                return int(np.count_nonzero(usable[rows] & ~np.isnan(values)))
+        return None
+
     def rows(self) -> Ints:
         return np.concatenate([np.arange(0), *(rows for rows, _ in self._all_parts())])
 
@@ -81,7 +88,7 @@ def _present(rows: Ints, values: Column) -> Iterator[tuple[int, Scalar]]:
     """Quick on a column that is always empty, which is asked for its votes in every batch."""
     if isinstance(values, np.ndarray):
         known = ~np.isnan(values)
-        return zip(rows[known].tolist(), values[known].tolist(), strict=True)
+        return zip(rows[known], values[known], strict=True)
     if not any(map(has_vote, set(values))):
         return iter(())
     return zip(rows.tolist(), values, strict=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamlr.batch import Floats
+from streamlr.learner.bounds import solved
 from streamlr.learner.moments import Lines, Moments, diagonal_of
 
 HOLDS = 4.0 ** np.arange(11)  # from one record to a million
@@ -66,10 +67,9 @@ class Evidence:
         self.products += products * (rows / self.records)[:, None, None]
 
     def renew(self, lines: Lines) -> None:
-        due = self.age >= self.hold
-        self.frozen.slopes[due] = lines.slopes
-        self.frozen.bias[due] = lines.bias
-        self.age[due] = 0.0
+        for lane in (self.age >= self.hold).nonzero()[0].tolist():
+            self.frozen.slopes[lane], self.frozen.bias[lane] = lines.slopes, lines.bias
+            self.age[lane] = 0.0
 
     def weigh(self, horizon: float, settled: bool, convex: bool) -> tuple[Floats, float]:
         """Shares that sum to 1, and the squared error to expect.
@@ -77,8 +77,8 @@ class Evidence:
         `settled` gives the first candidate everything, and `convex` forbids negative shares.
         """
         if horizon <= self.hold[0]:
-            products, trials = self.products[0], self.trials[0]
-            noise = abs(products.diagonal().min()) / trials
+            products, trials = self.products[0], float(self.trials[0])
+            noise = abs(min(products.diagonal().tolist())) / trials
         else:
             # A model that is held for long passes through every younger age too.
             ages = np.minimum(self.hold, horizon)
@@ -117,12 +117,12 @@ def _stack(products: Floats, ridge: float, convex: bool) -> tuple[Floats, float]
     diagonal[:] = np.abs(diagonal) * (1 + 1e-9) + ridge
     diagonal[0] -= ridge * (1 - 1e-6)
     wanted = np.ones(len(matrix))
-    shares = np.linalg.solve(matrix, wanted)
+    shares = solved(matrix, wanted)
     while convex and (negative := shares < 0).any():
         matrix[negative] = matrix[:, negative] = wanted[negative] = 0.0
         diagonal[negative] = 1.0
-        shares = np.linalg.solve(matrix, wanted)
-    total = shares.sum()
+        shares = solved(matrix, wanted)
+    total = float(shares.dot(wanted))
     if not 0 < total < np.inf:  # the errors are nothing but rounding
         return np.eye(len(matrix))[0], abs(float(products[0, 0]))
-    return shares / total, abs(1 / float(total))
+    return shares / total, 1 / total

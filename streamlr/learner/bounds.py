@@ -17,3 +17,11 @@ def bounded(values: Floats, limit: float = LARGEST_ERROR) -> Floats:
     if np.vdot(values, values) < LARGEST_ERROR**2:
         return values
     return np.clip(np.nan_to_num(values), -limit, limit)
+
+
+def solved(matrix: Floats, goal: Floats) -> Floats:
+    """Zeros, if rounding has left the matrix singular."""
+    try:
+        return np.asarray(np.linalg.solve(matrix, goal), np.float64)
+    except np.linalg.LinAlgError:
+        return np.zeros(goal.shape)

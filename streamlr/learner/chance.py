@@ -44,7 +44,7 @@ class Chance:
 
 def pruned(lines: Lines, shares: Floats, moments: Moments, chance: Chance, error: float) -> Lines:
     """The candidates, less the numbers that the blend can spare. `error` is its squared error."""
-    rows, slopes = float(moments.rows[0]), shares @ lines.slopes
+    rows, slopes = float(moments.rows[0]), shares.dot(lines.slopes)
     scatter, mass = moments.scatter[0], moments.mass[0]
     deviation = np.sqrt(scatter.diagonal() / mass)
     gains = (slopes * deviation) ** 2

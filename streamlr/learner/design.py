@@ -38,7 +38,7 @@ def numbers(state: LearnerState, inputs: Inputs) -> Design:
     seen = inputs.ranges
     width = 1 + len(of_kind(NUMBER, seen.keys)[1])
     keys, columns, centre = seen.keys[:width], inputs.values[:, :width], seen.mean[:width]
-    if not seen.mass[:width].all():
+    if not seen.is_full():
         present = np.flatnonzero(seen.mass[:width])
         keys, columns, centre = (
             tuple(keys[p] for p in present),

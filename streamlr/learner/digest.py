@@ -103,7 +103,7 @@ def reduce(state: LearnerState, forecast: Forecast, scored: Scored) -> Digest:
         )
     digest.ranges, digest.moments = inputs.ranges, columns.measure(inputs.weights)
     if half_life is not None:
-        digest.moments.rows[0] = _discounts(len(errors), half_life).sum()
+        digest.moments.rows = _discounts(len(errors), half_life).sum(keepdims=True)
     return digest
 
 

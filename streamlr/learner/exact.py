@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamlr.batch import Floats
+from streamlr.learner.bounds import bounded
 from streamlr.learner.columns import GAP, LEVEL, NUMBER, Keys, locate, of_kind
 from streamlr.learner.experts import share_scale
 from streamlr.learner.moments import Lines, Moments
@@ -22,7 +23,7 @@ def solve(moments: Moments, l2: float) -> Lines:
     unit = (scale[0, used] + l2) ** -0.5
     covariance = moments.scatter[0] / moments.mass[0]
     matrix = covariance[np.ix_(used, used)] + l2 * np.eye(len(unit))
-    matrix *= np.outer(unit, unit)
+    matrix = bounded(matrix * unit[:, None] * unit)
 
     cutoff = ONE_HOT_RANK_CUTOFF if of_kind(LEVEL, moments.keys)[1] else RANK_CUTOFF
     slopes = np.zeros(scale.shape)

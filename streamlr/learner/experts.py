@@ -1,8 +1,11 @@
 """`auto`'s candidates: ridge regressions with memories from endless to a single record."""
 
+import math
+
 import numpy as np
 
 from streamlr.batch import Floats
+from streamlr.learner.bounds import solved
 from streamlr.learner.columns import LEVEL, TABLE, WIDE, of_kind
 from streamlr.learner.moments import Lines, Moments, diagonal_of
 
@@ -19,14 +22,12 @@ def solve(moments: Moments, previous: Lines, l2: float, caution: Floats | None) 
     """One step for every memory. The longest is drawn to 0, by as much as the noise warrants."""
     count, width = moments.mean.shape
     rows = float(moments.rows[0])
-    pull = np.empty((count, width))
-    pull[1:-1], pull[-1] = PULL, rows
-    pull[0] = _unexplained(moments.scatter[0], previous.slopes[0, 1:], rows) * width**0.5
+    to_zero = _unexplained(moments.scatter[0], previous.slopes[0, 1:], rows) * width**0.5
+    pull = (np.array([to_zero, *[PULL] * (count - 2), rows][:count]) / moments.rows)[:, None]
     if caution is not None:
-        pull *= caution
+        pull = pull * caution
     # The floor keeps duplicated columns solvable however many rows there are.
-    ridge = (pull / moments.rows[:, None] + 1e-11) * _scales(moments) * moments.mass[:, None]
-    ridge = ridge[:, 1:]
+    ridge = ((pull + 1e-11) * moments.mass[:, None] * _scales(moments))[:, 1:]
     goal = -moments.scatter[:, 1:, 0]
     goal[1:-1] += ridge[1:-1] * previous.slopes[: max(count - 2, 0), 1:]
     if l2:
@@ -50,19 +51,21 @@ def _solve(scatter: Floats, ridge: Floats, goal: Floats) -> Floats:
     unit = 1 / np.sqrt(scatter.diagonal(axis1=1, axis2=2) + ridge)
     matrix = np.multiply(scatter, unit[:, :, None], order="C")
     matrix *= unit[:, None, :]
-    diagonal_of(matrix)[:] = 1.0
-    solution: Floats = np.linalg.solve(matrix, (goal * unit)[:, :, None])[:, :, 0] * unit
-    return solution
+    diagonal_of(matrix)[:] = 1 + 1e-13  # a ridge can be lost beside a huge scatter
+    return solved(matrix, (goal * unit)[:, :, None])[:, :, 0] * unit
 
 
 def _unexplained(scatter: Floats, slopes: Floats, rows: float) -> float:
     """1 - R², adjusted for the number of columns. R ignores how much the slopes were shrunk."""
     freedom = rows - len(slopes)
-    products = scatter[:, 1:] @ slopes
-    correlation = products[0] / (products[1:] @ slopes) ** 0.5 / scatter[0, 0] ** 0.5
-    if freedom <= 1 or not abs(correlation) < 2:
+    products = scatter[:, 1:].dot(slopes)
+    fitted, total = float(products[1:].dot(slopes)), float(scatter[0, 0])
+    if freedom <= 1 or not (fitted > 0 and total > 0):
         return 1.0
-    return min((abs(1 - float(correlation) ** 2) * rows + 1 / freedom) / freedom, 1.0)
+    correlation = float(products[0]) / math.sqrt(fitted) / math.sqrt(total)
+    if not abs(correlation) < 2:
+        return 1.0
+    return min((abs(1 - correlation**2) * rows + 1 / freedom) / freedom, 1.0)
 
 
 def _scales(moments: Moments) -> Floats:

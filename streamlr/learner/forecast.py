@@ -53,7 +53,7 @@ def blend(state: LearnerState, horizon: float) -> Forecast:
                 # The evidence for a long hold is old, and the noise may have grown since.
                 error = max(error, shares @ recent_errors(moments, lines) @ shares)
     rmse = None if error is None else min(LARGEST_ERROR, float(error) ** 0.5)
-    return Forecast(shares, shares @ lines.slopes, float(shares @ lines.bias), rmse)
+    return Forecast(shares, shares.dot(lines.slopes), float(shares.dot(lines.bias)), rmse)
 
 
 def to_model(state: LearnerState, forecast: Forecast, only: Batch | None = None) -> Model:

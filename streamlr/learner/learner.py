@@ -104,7 +104,7 @@ class Learner:
     def _score(self, scored: digest.Scored, outliers: int) -> Score:
         errors = np.abs(scored.errors)
         baseline = scored.batch.y - self._state.ranges.mean[0]
-        squares = float(errors @ errors), float(baseline @ baseline)
+        squares = float(errors.dot(errors)), float(baseline.dot(baseline))
         outliers += self._uncounted
         return Score(len(errors), squares[0], float(errors.sum()), squares[1], outliers)
 

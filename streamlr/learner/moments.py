@@ -77,12 +77,13 @@ class Lines:
 def measure(keys: Keys, centre: Floats, deviations: Floats, weights: Floats | None) -> Moments:
     """`deviations` are rows less `centre`, which is near their mean. They are overwritten."""
     rows, width = deviations.shape
-    counts = np.array([[rows], [rows if weights is None else weights.sum()]], dtype=float)
+    count = np.array([float(rows)])
+    mass = count if weights is None else weights.sum(keepdims=True)
     scatter = np.zeros((1, width, width))
     if rows == 1:
-        return Moments(keys, counts[0], counts[1], centre + deviations, scatter)
+        return Moments(keys, count, mass, centre + deviations, scatter)
 
-    offset = (np.ones(rows) if weights is None else weights) @ deviations / counts[1]
+    offset = (np.ones(rows) if weights is None else weights) @ deviations / mass
     if weights is not None:
         deviations *= np.sqrt(weights)[:, None]
     if width > NARROW:
@@ -94,8 +95,8 @@ def measure(keys: Keys, centre: Floats, deviations: Floats, weights: Floats | No
             scatter[0, 1:] += block[:, 1:].T @ block
         scatter[0, 0] = scatter[0, :, 0]
         scatter[0, 0, 0] = deviations[:, 0] @ deviations[:, 0]
-    scatter -= (counts[1] * offset)[:, None] * offset
-    return Moments(keys, counts[0], counts[1], (centre + offset)[None], scatter)
+    scatter -= (mass * offset)[:, None] * offset
+    return Moments(keys, count, mass, (centre + offset)[None], scatter)
 
 
 def diagonal_of(matrices: Floats) -> Floats:

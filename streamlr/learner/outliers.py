@@ -84,11 +84,11 @@ class Guard:
     def screen(self, inputs: Inputs) -> Verdict:
         """Drop the rows with a wild feature, and pull in wild targets."""
         seen, known = inputs.ranges, self.ranges.select(inputs.ranges.keys)
+        verdict = Verdict(inputs)
+        if not (np.count_nonzero(seen.low < known.low) or np.count_nonzero(seen.high > known.high)):
+            return verdict
         slack = NOVEL * np.maximum(known.high - known.low, 0.0)
         novel = (seen.low < known.low - slack) | (seen.high > known.high + slack)
-        verdict = Verdict(inputs)
-        if not np.count_nonzero(novel):
-            return verdict
 
         values = inputs.values
         dropped, pulled = np.zeros((2, len(values)), dtype=bool)

@@ -7,7 +7,7 @@ import numpy as np
 from streamlr.batch import Batch, Floats
 from streamlr.learner.columns import NUMBER, TARGET, VALUES, Keys, keys_for, locate, pick, union
 
-FOLD = 8
+FOLD, FOLDABLE = 8, 256
 NARROW = 32  # up to this width, numpy reduces columns far faster when each is contiguous
 
 
@@ -25,6 +25,10 @@ class Ranges:
         places = locate(keys, self.keys)
         low, high = pick(self.low, places, np.inf), pick(self.high, places, -np.inf)
         return Ranges(keys, pick(self.mass, places), pick(self.mean, places), low, high)
+
+    def is_full(self) -> bool:
+        """Whether every column has had a value."""
+        return int(np.count_nonzero(self.mass)) == len(self.keys)
 
     def merged(self, other: "Ranges", kept: float = 1.0) -> "Ranges":
         """`kept` is the share of its mass that this side keeps."""
@@ -60,11 +64,10 @@ def gather(batch: Batch) -> Inputs:
 
 
 def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
-    if len(values) == 1 and weights is None and values[0] @ values[0] >= 0:  # so no NaN
-        row = values[0].copy()
-        return Inputs(
-            values, None, Ranges(keys, np.ones(len(keys)), row, row.copy(), row.copy()), False
-        )
+    if len(values) == 1 and weights is None and np.vdot(values, values) >= 0:  # so no NaN
+        mass, mean, low, high = values.repeat(4, axis=0)
+        mass[:] = 1.0
+        return Inputs(values, None, Ranges(keys, mass, mean, low, high), False)
     each = np.ones(len(values)) if weights is None else weights
     total = each @ values
     gaps = bool(np.isnan(total.sum()))
@@ -85,8 +88,8 @@ def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
 
 
 def _extreme(choose: np.ufunc, values: Floats, initial: float) -> Floats:
-    if len(values) % FOLD == 0 and values.flags.c_contiguous:
-        # Longer rows keep numpy's inner loop busy.
+    if len(values) % FOLD == 0 and values.flags.c_contiguous and values.shape[1] < FOLDABLE:
+        # Longer rows keep numpy's inner loop busy, as long as they fit its cache.
         folded = values.reshape(-1, FOLD * values.shape[1])
         values = choose.reduce(folded, initial=initial).reshape(FOLD, -1)
     extreme: Floats = choose.reduce(values, initial=initial)

@@ -51,7 +51,7 @@ def absorb(state: LearnerState, digest: Digest) -> None:
 def _regress(state: LearnerState, digest: Digest, seen: Ranges, batch: Moments) -> None:
     options = state.options
     kept = 0.5 ** (digest.records / half_lives(options))
-    if not seen.mass.all():
+    if not seen.is_full():
         seen = seen.select(tuple(k for k, mass in zip(seen.keys, seen.mass, strict=True) if mass))
     ranges = state.ranges.merged(seen, kept[0])
     old, batch = _align(state.moments, batch, ranges, options)

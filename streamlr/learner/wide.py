@@ -63,8 +63,7 @@ class Wide:
         unit = np.divide(
             1.0, np.sqrt(pooled), out=np.zeros(width), where=pooled > SMALLEST_VARIANCE
         )
-        # Single precision halves the memory traffic, and only the step is rounded.
-        z = np.multiply(x, unit, out=np.empty_like(x, dtype=np.float32), casting="same_kind")
+        z = _standardised(x, unit)
         if weights is not None:
             roots = np.sqrt(weights / weights.mean())
             z *= roots[:, None]
@@ -89,14 +88,24 @@ class Wide:
         return Wide(old.keys, weights, variance, total)
 
 
+def _standardised(x: Floats, unit: Floats) -> Singles:
+    """Single precision halves the memory traffic, and only the step is rounded."""
+    if not np.all((unit < 1e20) & ((unit > 1e-20) | (unit == 0))):
+        return (x * unit).astype(np.float32)
+    z = x.astype(np.float32)  # twice as fast this way round
+    z *= unit.astype(np.float32)
+    return z
+
+
 def _ridge(z: Singles, y: Singles, penalty: float, steps: int) -> Floats:
     """A few steps of conjugate gradients toward the ridge regression of y on z."""
     # A sample of rows shows the common factors. Damping those leaves the steps for the rest.
     sample = z[:: 1 + len(z) // SAMPLE_ROWS].astype(float)
-    strengths, basis = np.linalg.eigh(sample @ sample.T)
+    overlaps = sample @ sample.T
+    strengths = np.linalg.eigvalsh(overlaps)
     bulk = 3 * abs(strengths[len(sample) // 2]) + penalty * len(sample) / len(z)
-    damping = (basis / (strengths + bulk)) @ basis.T
-
+    rounding = 1e-12 * strengths[-1] + 1e-12
+    damping = np.linalg.inv(overlaps + (bulk + rounding) * np.eye(len(sample)))
     solution, direction = np.zeros((2, z.shape[1]))
     gradient, previous = (y @ z).astype(float), 1.0
     for left in reversed(range(min(steps, len(z)))):
