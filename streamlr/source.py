@@ -63,6 +63,7 @@ class Delivery:
     progress: Progress  # where to resume once all of this is learned or rejected
     locate: Callable[[int], str]  # an index as people would look it up, such as "line 12"
     message: Callable[[int], Message] | None = None  # one Kafka message
+    headers: Callable[[int], Headers] = lambda index: ()  # quicker than the whole message
     rejects: Sequence[Reject] = ()  # rows that could not be split into columns
 
 

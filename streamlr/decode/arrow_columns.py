@@ -107,7 +107,9 @@ def _leaves(name: str, array: pa.Array, depth: int, is_wrapper: bool = False) ->
     if depth >= MAX_DEPTH:
         raise BadRecord(Reason.TOO_LARGE, f"it is nested more than {MAX_DEPTH} deep")
     prefix = "" if is_wrapper else f"{name}."
-    if isinstance(array, pa.ExtensionArray):
+    if types.is_primitive(array.type):
+        yield name, array
+    elif isinstance(array, pa.ExtensionArray):
         yield from _leaves(name, array.storage, depth + 1, is_wrapper)
     elif types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
@@ -154,6 +156,8 @@ def _takeable(array: pa.Array) -> pa.Array:
 def _viewed_bytes(array: pa.Array) -> int:
     """The text behind string views, any number of which may share the same bytes."""
     kind = array.type
+    if types.is_primitive(kind):
+        return 0
     if kind in (pa.string_view(), pa.binary_view()) and len(array):
         views = np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array))
         return int(views[::4].sum())  # each view starts with its length

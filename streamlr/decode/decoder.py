@@ -43,7 +43,7 @@ class Decoder:
         if isinstance(delivery.content, Table):
             _add_table(delivery.content, decoded)
             return decoded
-        rows = Tabulator()
+        rows, selection, target = Tabulator(), self._selection, self._selection.labels[0]
         table, misfits = self._read_usual(delivery, delivery.content)
         decoded.tables.extend([table] if table else [])
         for origin in misfits:
@@ -57,7 +57,7 @@ class Decoder:
                 continue
             for record in parsed:
                 try:
-                    rows.add(origin, flatten(self._open(record), self._selection))
+                    rows.add(origin, flatten(unwrap(record, target), selection))
                 except BadRecord as error:
                     decoded.rejects.append(error.at(origin))
         decoded.tables.extend(rows.tables())
@@ -70,7 +70,7 @@ class Decoder:
             parsed = content if isinstance(content, Table) else self._parse(delivery, origin)
             if isinstance(parsed, Table):
                 return list(parsed.columns)
-            flat = flatten({"_": self._open(parsed[0])}, Selection(Rules()))
+            flat = flatten({"_": unwrap(parsed[0], self._selection.labels[0])}, Selection(Rules()))
             return [name.removeprefix("_.") for name in flat]
         return []
 
@@ -86,7 +86,7 @@ class Decoder:
             raise BadRecord(Reason.TOMBSTONE, "the value is null")
         if len(value) > MAX_MESSAGE_BYTES:
             raise BadRecord(Reason.TOO_LARGE, f"it is over {MAX_MESSAGE_BYTES >> 20} MiB")
-        if self._read_framed and is_framed(value, headers := _headers(delivery, origin)):
+        if self._read_framed and is_framed(value, headers := delivery.headers(origin)):
             return [self._read_framed(value, headers)]
         if is_arrow(value):
             columns = read_message(value)
@@ -94,22 +94,13 @@ class Decoder:
         try:
             return _records(value)
         except BadRecord as error:
-            if error.reason is Reason.MALFORMED and is_framed(value, _headers(delivery, origin)):
+            if error.reason is Reason.MALFORMED and is_framed(value, delivery.headers(origin)):
                 raise BadRecord(
                     Reason.UNKNOWN_SCHEMA,
                     "it looks like Avro, Protobuf or JSON Schema from a schema registry: "
                     "set --schema-registry-url",
                 ) from None
             raise
-
-    def _open(self, record: object) -> dict[str, Any]:
-        if not isinstance(record, dict):
-            raise BadRecord(Reason.NOT_A_RECORD, "an item of the array is not an object")
-        return unwrap(record, self._selection.labels[0])
-
-
-def _headers(delivery: Delivery, origin: int) -> Headers:
-    return delivery.message(origin).headers if delivery.message else ()
 
 
 def _add_table(table: Table, decoded: Decoded) -> None:

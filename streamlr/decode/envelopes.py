@@ -15,7 +15,9 @@ NEW_ROWS = ("c", "r")  # an insert, and a row of a snapshot
 SKIPPED = {"u": "an update", "d": "a delete", "t": "a truncation", "m": "a logical message"}
 
 
-def unwrap(record: Record, target: str) -> Record:
+def unwrap(record: object, target: str) -> Record:
+    if not isinstance(record, dict):
+        raise BadRecord(Reason.NOT_A_RECORD, "an item of the array is not an object")
     if ENVELOPE_KEYS.isdisjoint(record):
         return record
     try:

@@ -23,8 +23,8 @@ def is_framed(value: bytes, headers: Headers = ()) -> bool:
 def split_frame(value: bytes, headers: Headers = ()) -> tuple[bytes, bytes]:
     """The schema's id with its magic byte, and the body, which Protobuf opens with indexes."""
     header = id_header(headers) if headers else None
-    framed = value if header is None else header + value
-    size = ID_BYTES.get(framed[:1], 0)
-    if not 0 < size <= len(framed if header is None else header):
+    frame = value if header is None else header
+    size = ID_BYTES.get(frame[:1], 0)
+    if not 0 < size <= len(frame):
         raise BadRecord(Reason.MALFORMED, "the schema's id is cut short or of an unknown kind")
-    return framed[:size], framed[size:]
+    return frame[:size], value[size:] if header is None else header[size:] + value

@@ -27,13 +27,13 @@ class Cells:
             self._strays += values.tolist() if isinstance(values, np.ndarray) else values
 
     def numbers(self, out: Floats, times: Times | None) -> None:
-        parts = self._all_parts()
-        if len(parts) == 1 and len(parts[0][0]) == len(out) and not self._strays:
-            out[:] = _numbers(parts[0][1], times)
-            return
-        out[:] = np.nan
-        for rows, values in parts:
-            out[rows] = _numbers(values, times)
+        if sum(len(rows) for rows, _ in self._parts) + len(self._strays) < len(out):
+            out[:] = np.nan
+        for rows, values in self._parts:
+            is_run = rows[-1] - rows[0] == len(rows) - 1
+            out[slice(rows[0], rows[-1] + 1) if is_run else rows] = _numbers(values, times)
+        if self._strays:
+            out[self._stray_rows] = _numbers(self._strays, times)
 
     def levels(self, size: int) -> tuple[list[str], Ints]:
         levels = Coder()

@@ -105,8 +105,9 @@ def interleave(tables: Sequence[Table]) -> tuple[Ints, list[Ints]]:
     if len(tables) == 1:
         return tables[0].origins, [np.arange(len(tables[0].origins))]
     origins = np.concatenate([table.origins for table in tables])
-    order = np.argsort(origins, kind="stable")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
+    places = np.arange(len(origins))
+    if (origins[1:] < origins[:-1]).any():
+        order = np.argsort(origins, kind="stable")
+        origins, places[order] = origins[order], places.copy()
     ends = np.cumsum([len(table.origins) for table in tables])
-    return origins[order], np.split(places, ends[:-1])
+    return origins, np.split(places, ends[:-1])

@@ -69,5 +69,6 @@ def halves(piece: Slice) -> Iterator[Slice]:
         content=values[middle:],
         locate=lambda index: delivery.locate(middle + index),
         message=lambda index: message(middle + index),
+        headers=lambda index: delivery.headers(middle + index),
     )
     yield Slice(second, {p: (cuts[p], end) for p, (_, end) in ranges.items()})

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamlr.batch import Ints
 from streamlr.kafka.client import Native, Reader
 from streamlr.kafka.run import Run
-from streamlr.source import Delivery, Message, Progress
+from streamlr.source import Delivery, Headers, Message, Progress
 
 
 class Taken:
@@ -25,9 +25,12 @@ class Taken:
             found = self._message(index)
             return f"{topic}[{found.partition}]@{found.offset}"
 
-        return Delivery(
-            self._mixed(run.values for run in self._runs), progress, locate, self._message
-        )
+        values = self._mixed(run.values for run in self._runs)
+        return Delivery(values, progress, locate, self._message, self._headers)
+
+    def _headers(self, index: int) -> Headers:
+        native = self._natives[index]
+        return () if native is None else self._reader.headers(native)
 
     def _message(self, index: int) -> Message:
         if (native := self._natives[index]) is not None:

@@ -13,7 +13,7 @@ from streamlr.kafka import client
 from streamlr.kafka.client import Native
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.kafka_python.config import connect
-from streamlr.source import Message
+from streamlr.source import Headers, Message
 
 
 class Reader:
@@ -65,6 +65,10 @@ class Reader:
 
     def values(self, messages: Iterable[Native]) -> Iterable[bytes | None]:
         return map(attrgetter("value"), messages)
+
+    def headers(self, message: Native) -> Headers:
+        headers: Headers = message.headers
+        return headers
 
     def unpack(self, message: Native) -> Message:
         return Message(

@@ -12,7 +12,7 @@ from streamlr.errors import SourceError
 from streamlr.kafka.client import Native
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.librdkafka.config import consumer_config, topic_partitions
-from streamlr.source import Message
+from streamlr.source import Headers, Message
 
 # On a name that is not UTF-8, a direct call would leave the error to surface later.
 HEADERS = methodcaller("headers")
@@ -79,11 +79,14 @@ class Reader:
     def values(self, messages: Iterable[Native]) -> Iterable[bytes | None]:
         return map(ck.Message.value, messages)
 
-    def unpack(self, message: Native) -> Message:
+    def headers(self, message: Native) -> Headers:
         try:
-            headers = HEADERS(message) or ()
+            return HEADERS(message) or ()
         except (SystemError, UnicodeDecodeError):
-            headers = ()
+            return ()
+
+    def unpack(self, message: Native) -> Message:
+        headers = self.headers(message)
         return Message(
             message.partition(), message.offset(), message.key(), message.value(), headers
         )
