@@ -22,6 +22,7 @@ chaos: .venv/.test
 	$(BIN)/python -m tests.chaos $(CHAOS_ARGS)
 
 bench: .venv/.bench
+	.ci/tools wrk
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 $(BIN)/python:

@@ -1,7 +1,6 @@
 """Each piece of work beside its peer. A race yields rows of the table."""
 
 import json
-import shutil
 import sys
 from functools import partial
 
@@ -128,8 +127,6 @@ def predict(bench):
 
 
 def serve(bench):
-    if not shutil.which("wrk"):
-        raise SystemExit("The serve benchmark needs wrk: apt-get install wrk")
     stream, store = Stream(bench.seed), bench.directory / "served"
     LinearRegression().fit(*stream.rows(5000)).save(store)
     ports = free_ports(2)
