@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from benchmarks.speed.harness import Result, Stopwatch, peak_mb
+from streamlr.memory import tune_memory
 
 BATCH = 4096
 BAD = (orjson.JSONDecodeError, KeyError, TypeError, AttributeError)
@@ -36,6 +37,7 @@ def kafka_python_batches(address, topic):
 
 def timed(stream, batches, learn, predict, messages):
     """The clock starts after the first batch, as it does for streamlr."""
+    tune_memory()  # what streamlr does for the allocator helps a peer as much
     gc.disable()
     first = next(filter(None, batches))
     learn(first)
