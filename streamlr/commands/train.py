@@ -116,7 +116,7 @@ def open_inbox(
     stack.callback(inbox.close)
     log.info("Reading summaries from the topic %r", settings.updates_topic)
     if checkpoint and choices_of(training) != (checkpoint.schema.rules, checkpoint.learner.options):
-        inbox.begin_round("The settings have changed")
+        inbox.ledger.begin_round("The settings have changed")
     return inbox
 
 

@@ -16,6 +16,7 @@ from streamlr.fleet.options import WorkerOptions
 from streamlr.fleet.reducer import Parcel, Reducer
 from streamlr.fleet.report import Report, require_one_partition
 from streamlr.fleet.share import Share
+from streamlr.fleet.start import find_start
 from streamlr.kafka import topics
 from streamlr.kafka.client import Admin
 from streamlr.kafka.connection import Connection
@@ -121,22 +122,21 @@ class Worker:
         if reassigned or (self._share and self._share.is_stale(self._watcher)):
             self._drop_share()
         if self._share is None and self._member.partitions is not None:
-            self._share = share = Share(
-                self._connection,
-                self._reading,
-                self._options,
-                self._member,
-                self._training.progress,
-                self._choices,
-                self._stops,
-            )
-            log.info("Reading %r from %s", self._reading.topic, share.offsets or "no partition")
-            # An empty report shows the trainer a gap at once, even if no record ever follows.
-            ranges = {p: (offset, offset) for p, offset in share.offsets.items()}
-            if ranges:
-                report = pack(Report(share.heading, ranges))
-                self._member.commit([report], [], share.offsets, share.stamp)
+            self._open_share()
         return self._share
+
+    def _open_share(self) -> None:
+        connection, reading, options = self._connection, self._reading, self._options
+        progress = self._training.progress
+        start = find_start(
+            connection, reading, options.updates_topic, self._member, progress, self._choices
+        )
+        self._share = Share(connection, reading, options, start, self._stops)
+        log.info("Reading %r from %s", reading.topic, start.offsets or "no partition")
+        # An empty report shows the trainer a gap at once, even if no record ever follows.
+        if ranges := {p: (offset, offset) for p, offset in start.offsets.items()}:
+            report = pack(Report(start.heading, ranges))
+            self._member.commit([report], [], start.offsets, start.stamp)
 
     def _work_on(self, share: Share) -> bool:
         """One transaction. False if there was nothing to read."""

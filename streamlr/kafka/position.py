@@ -49,7 +49,7 @@ def resume(
 
     # A partition that was added since is owed from its very first record.
     wanted = {p: position.offsets.get(p, 0) for p in range(info.partitions)}
-    offsets = {p: min(max(wanted[p], survey.starts[p]), survey.ends[p]) for p in wanted}
+    offsets = survey.nearest(wanted)
     losses = []
     if deleted := [p for p in wanted if wanted[p] < offsets[p]]:
         losses.append(

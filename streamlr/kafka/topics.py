@@ -25,6 +25,10 @@ class Survey(NamedTuple):
     starts: dict[int, int]
     ends: dict[int, int]
 
+    def nearest(self, offsets: dict[int, int]) -> dict[int, int]:
+        """The closest offsets that can be read from."""
+        return {p: min(max(offset, self.starts[p]), self.ends[p]) for p, offset in offsets.items()}
+
 
 def describe(admin: Admin, topic: str) -> TopicInfo:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) or topic in (".", ".."):
