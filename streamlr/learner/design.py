@@ -73,7 +73,8 @@ def is_wide(state: LearnerState, keys: Keys) -> bool:
 
 def narrowed(design: Design, vectors: wide.Wide) -> tuple[Design, Floats]:
     """Put the wide part's predictions in the place of the features, and return them too."""
-    predictions = bounded(vectors.weights @ design.columns[:, 1:].T)
+    x = design.columns[:, 1:]
+    predictions = bounded(np.array([x @ w for w in vectors.weights]))  # one product would copy x
     target = design.columns[:, :1] - predictions[0][:, None]
     return Design((TARGET,), design.centre[:1], target), predictions
 

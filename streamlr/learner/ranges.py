@@ -71,8 +71,7 @@ def describe(keys: Keys, values: Floats, weights: Floats | None) -> Inputs:
     each = np.ones(len(values)) if weights is None else weights
     total = each @ values
     gaps = bool(np.isnan(total.sum()))
-    least, most = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)  # the quicker pair
-    low, high = _extreme(least, values, np.inf), _extreme(most, values, -np.inf)
+    low, high = _extreme(np.fmin, values, np.inf), _extreme(np.fmax, values, -np.inf)
     if gaps:
         missing = np.isnan(values)
         mass = each @ ~missing
