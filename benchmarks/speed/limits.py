@@ -64,8 +64,9 @@ def bounds(bench):
         os.environ.update(seaweed.variables(server.endpoint))
         stores = {"a directory": {}, "S3": {"checkpoints": f"s3://{seaweed.BUCKET}/stall"}}
         for name, store in stores.items():
-            stalls = bench.run("trainers.stall", stream, **place, **store)
-            measure = f"Stall for a checkpoint to {name}, at 100 features (worst {max(stalls):.0f})"
+            stalls, away = bench.run("trainers.stall", stream, **place, **store)
+            worst = f"worst {max(stalls):.0f}, and {away:.0f} between saves"
+            measure = f"Stall for a checkpoint to {name}, at 100 features ({worst})"
             yield bounded(measure, median(stalls), 20, " ms")
 
 

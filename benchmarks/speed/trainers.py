@@ -68,12 +68,16 @@ def kafka(stream, address, topic, **settings):
 
 
 def stall(stream, address, topic, **settings):
-    """For each save, the longest gap between two batches around it, less the usual gap, in ms."""
+    """For each save, the longest gap between two batches around it, less the usual gap, in ms.
+
+    Waiting for a fetch makes gaps too, so the longest away from any save is given beside them.
+    """
     with trained(address, topic, checkpoint_interval=0.5, batch_size=256, **settings) as (run, _):
         times = np.array([when for when, _ in run.batches])
-    gaps = np.diff(times)
+    gaps = 1000 * (np.diff(times) - np.median(np.diff(times)))
     during = [(times[1:] > start - 0.02) & (times[:-1] < end) for start, end in run.saves[1:-1]]
-    return [1000 * (gaps[near].max() - np.median(gaps)) for near in during]
+    away = ~np.any(during, axis=0) & (times[1:] > run.saves[1][0]) & (times[1:] < run.saves[-2][1])
+    return [gaps[near].max() for near in during], gaps[away].max(initial=0.0)
 
 
 def until_stopped(stream, address, topic, records):
