@@ -20,8 +20,11 @@ ALLOWED_GROWTH = 1.10  # from the peak of the run's first half to that of its se
 
 
 def resident_mib(service):
-    status = Path(f"/proc/{service.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
+    """With that of a trainer's second process."""
+    pid = service.process.pid
+    family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    status = "".join(Path(f"/proc/{member}/status").read_text() for member in family)
+    return sum(map(int, re.findall(r"VmRSS:\s+(\d+)", status))) / 1024
 
 
 class Lane:
