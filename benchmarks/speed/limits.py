@@ -19,6 +19,7 @@ from tests.checkpoint import seaweed
 from tests.process import COMMAND, Service
 
 HEADER = "| Measure | Result | Bound |\n|---|---|---|"
+CLIENTS = "librdkafka", "kafka-python"
 
 
 def bounded(measure, value, bound, unit):
@@ -57,8 +58,10 @@ def bounds(bench):
     stream = Stream(bench.seed, width=100)
     topic = bench.topic(stream.messages(), bench.scaled(1_000_000))
     place = {"address": bench.kafka.address, "topic": topic}
-    peak = bench.run("trainers.kafka", stream, **place)["peak_mb"]
-    yield bounded("Peak memory over a backlog of 2 GB, at 100 features", peak, 300, " MB")
+    for client in CLIENTS:
+        peak = bench.run("trainers.kafka", stream, **place, kafka_client=client)["peak_mb"]
+        measure = f"Peak memory on {client} over a backlog of 2 GB, at 100 features"
+        yield bounded(measure, peak, 300, " MB")
     (bench.directory / "s3").mkdir()
     with seaweed.Seaweed(bench.directory / "s3") as server:
         os.environ.update(seaweed.variables(server.endpoint))
@@ -72,7 +75,7 @@ def bounds(bench):
 
 def idle(bench):
     topic = bench.topic(Stream(bench.seed).messages(), 1000)
-    for client in ("librdkafka", "kafka-python"):
+    for client in CLIENTS:
         flags = "--bootstrap-servers", bench.kafka.address, "--topic", topic, "--port", 0
         store = bench.directory / f"idle-{client}"
         with Service("train", *flags, "--kafka-client", client, "--checkpoints", store) as trainer:

@@ -1,6 +1,8 @@
 """What a source delivers, on both clients."""
 
+import gc
 import os
+import weakref
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 
 from streamlr.errors import SettingsError, SourceError
 from streamlr.kafka import mixer
+from streamlr.kafka.client import client_for
 from streamlr.kafka.connection import Connection
 from streamlr.kafka.writer import TopicWriter
 from streamlr.source import FilePosition, Message, Progress, TopicPosition
@@ -235,3 +238,20 @@ def test_an_unreachable_broker_is_named(client):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     with pytest.raises(SourceError, match=f"Cannot reach Kafka at {address}"):
         Reading(Connection(address, client), "records")
+
+
+def test_polls_that_time_out_do_not_keep_their_callers_batches(kafka, connection):
+    reader = client_for(connection).reader(connection, kafka.create_topic(), "group", {0: 0})
+
+    def poll_beside_a_batch():
+        batch = np.zeros(1)
+        reader.poll(1, 0.002)
+        return weakref.ref(batch)
+
+    gc.disable()  # in a trainer, it very seldom runs by itself
+    try:
+        batches = [poll_beside_a_batch() for _ in range(600)]
+        assert all(batch() is None for batch in batches[:200])
+    finally:
+        gc.enable()
+        reader.close()

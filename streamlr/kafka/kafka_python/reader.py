@@ -1,5 +1,6 @@
 """Reading assigned partitions through kafka-python."""
 
+import gc
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from streamlr.kafka.connection import Connection
 from streamlr.kafka.kafka_python.config import connect
 from streamlr.source import Headers, Message
 
+YOUNG_POLLS, OLD_POLLS = 16, 256  # between two collections of each age
+
 
 class Reader:
     def __init__(
@@ -22,6 +25,7 @@ class Reader:
     ) -> None:
         self.out_of_range = False
         self._topic = topic
+        self._polls = 0
         self._consumer = connect(
             kafka.KafkaConsumer,
             connection,
@@ -40,6 +44,7 @@ class Reader:
             self._consumer.seek(TopicPartition(topic, partition), offset)
 
     def poll(self, wanted: int, seconds: float) -> list[list[Native]]:
+        self._collect_garbage()
         polled = {}
         with self._translated():
             polled = self._consumer.poll(seconds * 1000)
@@ -74,6 +79,15 @@ class Reader:
         return Message(
             message.partition, message.offset, message.key, message.value, message.headers
         )
+
+    def _collect_garbage(self) -> None:
+        """A poll that times out leaves a cycle, which holds its callers' frames and their batches.
+
+        The collector counts objects and not bytes, so by itself it comes hundreds of MB too late.
+        """
+        self._polls += 1
+        if self._polls % YOUNG_POLLS == 0:
+            gc.collect(1 if self._polls % OLD_POLLS else 2)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
