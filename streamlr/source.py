@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
-
-import msgspec
+from typing import NamedTuple, Protocol, TypeAlias
 
 from streamlr.batch import Table
 from streamlr.errors import Reject
@@ -47,7 +45,7 @@ class Progress:
     fleet: FleetPosition = field(default_factory=FleetPosition)
 
 
-class Message(msgspec.Struct, frozen=True):
+class Message(NamedTuple):
     partition: int
     offset: int
     key: bytes | None

@@ -4,8 +4,6 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec.structs import astuple
-
 from streamlr.errors import Reject, SourceError, StreamlrError
 from streamlr.source import Headers, Message
 
@@ -27,7 +25,7 @@ class Letter:
 
     def form(self) -> Form:
         """What to send next. The first refusal may be the fault of a neighbour in its batch."""
-        _, offset, key, value, headers = astuple(self.message)
+        _, offset, key, value, headers = self.message
         if self.refusals <= 1:
             return Form(value, key, [*headers, *self.labels])
         if self.refusals == 2:
