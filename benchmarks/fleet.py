@@ -23,7 +23,7 @@ from streamlr.learner import Learner
 from streamlr.predictor import Snapshot
 from tests.broker import Cluster, Kafka
 from tests.chaos.stream import encode, make_rows
-from tests.process import Service, wait_for
+from tests.process import Service, children, wait_for
 
 PARTITIONS = 8
 VALUES = encode(make_rows(np.random.default_rng(0), 40_000))
@@ -101,7 +101,7 @@ def cpu_seconds(kafka, workers, records):
 def cpu_with_children(service):
     """A single trainer parses a backlog in a second process."""
     pid = service.process.pid
-    return sum(map(harness.cpu_seconds, [pid, *harness.children(pid)]))
+    return sum(map(harness.cpu_seconds, [pid, *children(pid)]))
 
 
 def cpu(kafka, options):

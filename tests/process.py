@@ -40,6 +40,12 @@ def inspect(store):
     return json.loads(streamlr("inspect", store, "--json").stdout)
 
 
+def children(pid=None):
+    """The ids of the processes that one has started, by default this one. It needs Linux."""
+    pid = pid or os.getpid()
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
 def wait_for(condition, seconds=60):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds

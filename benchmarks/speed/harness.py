@@ -43,11 +43,6 @@ def peak_mb(process="self"):
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def children(process=None):
-    process = process or os.getpid()
-    return Path(f"/proc/{process}/task/{process}/children").read_text().split()
-
-
 def cpu_seconds(process):
     fields = Path(f"/proc/{process}/stat").read_text().split()
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")

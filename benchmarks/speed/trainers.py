@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from benchmarks.speed.harness import Result, Stopwatch, children, cpu_seconds, peak_mb
+from benchmarks.speed.harness import Result, Stopwatch, cpu_seconds, peak_mb
 from streamlr import Predictor
 from streamlr.commands.train import train
 from streamlr.memory import tune_memory
 from streamlr.monitor.state import Monitor
 from streamlr.settings.train import TrainSettings
+from tests.process import children
 
 
 class Timed(Monitor):
@@ -40,6 +41,12 @@ class Timed(Monitor):
         self.saves.append((checkpoint.saved_at, time.time()))
 
 
+def train_as_the_command(monitor, stop, **settings):
+    given = TrainSettings(port=0, **settings)
+    tune_memory()
+    train(given, monitor, stop)
+
+
 @contextmanager
 def trained(address, topic, **settings):
     """Train to the end, under a scrape each second."""
@@ -51,10 +58,9 @@ def trained(address, topic, **settings):
                 urllib.request.urlopen(f"{monitor.address}/metrics").read()
 
     with tempfile.TemporaryDirectory() as directory:
-        given = {"checkpoints": directory, "until_end": True, "port": 0} | settings
+        given = {"checkpoints": directory, "until_end": True} | settings
         threading.Thread(target=scrape, daemon=True).start()
-        tune_memory()  # as the command does
-        train(TrainSettings(bootstrap_servers=address, topic=topic, **given), monitor, done)
+        train_as_the_command(monitor, done, bootstrap_servers=address, topic=topic, **given)
         done.set()
         yield monitor, given["checkpoints"]
 
@@ -94,6 +100,6 @@ def until_stopped(stream, address, topic, records):
 
     threading.Thread(target=watch, daemon=True).start()
     with tempfile.TemporaryDirectory() as store:
-        settings = TrainSettings(bootstrap_servers=address, topic=topic, checkpoints=store, port=0)
-        train(settings, monitor, stop)
+        given = {"bootstrap_servers": address, "topic": topic, "checkpoints": store}
+        train_as_the_command(monitor, stop, **given)
     return monitor.batches

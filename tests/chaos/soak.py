@@ -11,7 +11,7 @@ from streamlr.checkpoint.store import Store
 from tests.broker import Cluster, Kafka
 from tests.chaos.campaign import CLIENTS
 from tests.chaos.stream import encode, make_rows
-from tests.process import Service
+from tests.process import Service, children
 
 PARTITIONS = 8
 BLOCK = 5000
@@ -22,8 +22,7 @@ ALLOWED_GROWTH = 1.10  # from the peak of the run's first half to that of its se
 def resident_mib(service):
     """With that of a trainer's second process."""
     pid = service.process.pid
-    family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    status = "".join(Path(f"/proc/{member}/status").read_text() for member in family)
+    status = "".join(Path(f"/proc/{one}/status").read_text() for one in [pid, *children(pid)])
     return sum(map(int, re.findall(r"VmRSS:\s+(\d+)", status))) / 1024
 
 

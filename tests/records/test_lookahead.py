@@ -11,7 +11,7 @@ from streamlr.source import Delivery, Progress
 from streamlr.trainer import lookahead
 from streamlr.trainer.lookahead import Lookahead
 from streamlr.trainer.parser import Parser
-from tests.process import wait_for
+from tests.process import children, wait_for
 from tests.records.reading import Reader
 from tests.records.test_json import random_stream
 
@@ -30,13 +30,12 @@ class Listed:
 @pytest.fixture
 def parsers(monkeypatch):
     """The process ids of the parsers, each of which is waited for until it has started."""
-    children = Path(f"/proc/self/task/{os.getpid()}/children")
     started = []
 
     def start(rules):
-        before = set(children.read_text().split())
+        before = set(children())
         parser = Parser(rules)
-        started.extend(map(int, set(children.read_text().split()) - before))
+        started.extend(set(children()) - before)
         wait_for(parser.has_answer)
         return parser
 
